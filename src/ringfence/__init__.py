@@ -1,0 +1,1 @@
+"""Banks train fraud and credit-risk models together, and no row leaves its bank."""

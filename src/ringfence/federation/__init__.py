@@ -1,0 +1,1 @@
+"""What a coordinator may ask of banks, whichever runner carries it."""

@@ -1,0 +1,1 @@
+"""Each learning algorithm, beside the queries that it asks."""

@@ -1,0 +1,1 @@
+"""The forms that score and explain, and the model file."""

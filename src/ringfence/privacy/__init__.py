@@ -1,0 +1,1 @@
+"""Masks, noise, accounting and the ledger."""
