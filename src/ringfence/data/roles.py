@@ -1,10 +1,38 @@
 """What each column of a bank's table is for."""
 
-from typing import Literal
+import math
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import msgspec
 
+from ringfence.errors import RingfenceError
+
 Kind = Literal["number", "category", "date"]
+
+COLUMN_ROLES = ("label", "id", "time", "amount", "account", "counterparty")
+
+_SECONDS = {
+    spelling: seconds
+    for spellings, seconds in {
+        "ms millisecond milliseconds": 0.001,
+        "s sec second seconds": 1.0,
+        "m min minute minutes": 60.0,
+        "h hour hours": 3600.0,
+        "d day days": 86400.0,
+        "w week weeks": 604800.0,
+    }.items()
+    for spelling in spellings.split()
+}
+
+
+def fold(name: str) -> str:
+    """The form in which column names are compared: letter case and stray spaces do not count."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split()).casefold()
 
 
 class Roles(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -21,3 +49,114 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     label_delay: float = 0.0  # seconds until a row's label is known
     time_unit: float = 1.0  # seconds in one step of a numeric time
     types: dict[str, Kind] = {}  # declared kinds, which win over inferred ones
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.label_delay < math.inf:  # written this way so NaN fails too
+            raise RingfenceError(
+                f"--label-delay must be zero or a positive duration such as 7d, "
+                f"got {self.label_delay}."
+            )
+        if not 0 < self.time_unit < math.inf:
+            raise RingfenceError(
+                f"time_unit must be a positive duration such as 1d, got {self.time_unit}."
+            )
+        self._require_one_job_each()
+        self._require_known_types()
+
+    def columns(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        return {role: name for role in COLUMN_ROLES if (name := getattr(self, role)) is not None}
+
+    def _require_one_job_each(self) -> None:
+        jobs = {fold(name): "ignore" for name in self.ignore}
+        for role, name in self.columns().items():
+            if not fold(name):
+                raise RingfenceError(f"--{role} is empty. Give it a column's name.")
+            other = jobs.setdefault(fold(name), role)
+            # A table of borrowers has one row an account, so one column may well be both.
+            if other != role and {other, role} != {"id", "account"}:
+                raise RingfenceError(
+                    f"Column '{name}' is given to both --{other} and --{role}. Keep one of them."
+                )
+
+    def _require_known_types(self) -> None:
+        for name, kind in self.types.items():
+            if kind not in get_args(Kind):
+                raise RingfenceError(
+                    f"The type of column '{name}' is {kind!r}. Use number, category or date."
+                )
+
+
+def parse_duration(duration: str | float) -> float:
+    """Seconds in a duration such as `7d`, `12 hours` or `90`. A bare number is seconds."""
+    parts = re.fullmatch(r"(.*?)\s*([a-z]*)", str(duration).strip().lower())
+    try:
+        seconds = float(parts[1]) * _SECONDS[parts[2] or "s"] if parts else math.nan
+    except (ValueError, KeyError):
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise RingfenceError(
+            f"'{duration}' is not a duration. Write a number that is not negative and one of "
+            "the units ms, s, m, h, d or w, as in 7d."
+        )
+    return seconds
+
+
+def read_roles(path: Path | str) -> Roles:
+    """The roles in a `ringfence.toml`."""
+    return resolve_roles(path)
+
+
+def resolve_roles(config: Path | str | None = None, **options: Any) -> Roles:
+    """The roles in the file `config`, if any, overridden by the options that are not None."""
+    from_file = {} if config is None else _read_settings(Path(config))
+    given = {key: value for key, value in options.items() if value is not None}
+    return Roles(**(from_file | _as_fields(given)))
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return _as_fields(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise RingfenceError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise RingfenceError(
+            f'{path} is not TOML in UTF-8: {error}. Write lines such as label = "is_fraud".'
+        ) from None
+    except RingfenceError as error:
+        raise RingfenceError(f"{path}: {error}") from None
+
+
+def _as_fields(settings: dict[str, Any]) -> dict[str, Any]:
+    named = {key.replace("-", "_"): value for key, value in settings.items()}
+    return {key: _as_field(key, value) for key, value in named.items()}
+
+
+def _as_field(key: str, value: Any) -> Any:
+    if key in COLUMN_ROLES:
+        return _as_word(key, value)
+    if key in ("positive", "ignore"):
+        return _as_words(key, value)
+    if key in ("label_delay", "time_unit"):
+        return parse_duration(value)
+    if key != "types":
+        known = ", ".join(Roles.__struct_fields__)
+        raise RingfenceError(f"There is no setting '{key}'. The settings are {known}.")
+    if not isinstance(value, dict):
+        raise RingfenceError('types must be a table of lines such as zip_code = "category".')
+    return {str(name): kind for name, kind in value.items()}
+
+
+def _as_words(key: str, value: Any) -> tuple[str, ...]:
+    """Text is split at commas. The items of a list are not, so they may hold one."""
+    if isinstance(value, str):
+        value = value.split(",")
+    elif not isinstance(value, Iterable) or isinstance(value, dict):
+        value = [value]
+    return tuple(dict.fromkeys(word for item in value if (word := _as_word(key, item))))
+
+
+def _as_word(key: str, value: Any) -> str:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise RingfenceError(f"{key} takes plain names or values, not a {type(value).__name__}.")
+    return str(value).strip()

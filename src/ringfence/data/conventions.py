@@ -1,0 +1,76 @@
+"""Settling a file's decimal mark and its order of day and month, on the evidence of all of it.
+
+The cells are rewritten, still as text, so that each keeps its meaning when the rows are split up.
+What the file cannot settle is left as it is, and is refused only if the column is used.
+"""
+
+from typing import TypeVar
+
+import polars as pl
+
+from ringfence.data.cells import as_text, is_filled
+from ringfence.data.dates import day_first_proofs, with_year_first
+from ringfence.data.numerals import Mark, Numerals, ambiguous_number
+from ringfence.errors import RingfenceError
+
+Convention = TypeVar("Convention")
+
+_SAMPLE_ROWS = 1000
+
+
+def standardise(table: pl.DataFrame, *, points_may_group: bool = False) -> pl.DataFrame:
+    """Rewrite text with plain numbers, and with dates that start with the year.
+
+    `points_may_group` is for files with semicolons, where `1.234` is often a thousand and more.
+    """
+    texts = [cells for cells in table.iter_columns() if cells.dtype == pl.String]
+    plain = [_is_plain(cells) for cells in texts]
+    styled = [as_text(cells) for cells, is_plain in zip(texts, plain, strict=True) if not is_plain]
+    numeric = [text for text in styled if _is_mostly_numbers(text)]
+    if points_may_group or any(text.str.contains(",", literal=True).any() for text in numeric):
+        numeric += [cells for cells, is_plain in zip(texts, plain, strict=True) if is_plain]
+    return table.with_columns(*_plain_numbers(numeric, points_may_group), *_iso_dates(styled))
+
+
+def _is_plain(cells: pl.Series) -> bool:
+    """Whether every cell is a number as a program writes it. Cheaper than a cast."""
+    return not cells.str.contains(r"[^0-9.eE+-]|[0-9]-|\.[0-9]*\.").any()
+
+
+def _is_mostly_numbers(text: pl.Series) -> bool:
+    sample = text.drop_nulls()
+    sample = sample.gather_every(len(sample) // _SAMPLE_ROWS + 1)
+    return Numerals(sample).is_number.sum() > is_filled(sample).sum() / 2
+
+
+def _settled(own: set[Convention], everywhere: set[Convention]) -> Convention | None:
+    """What the column proves or, if it proves nothing, what the rest of the file agrees on."""
+    proofs = own or everywhere
+    return next(iter(proofs)) if len(proofs) == 1 else None
+
+
+def _plain_numbers(columns: list[pl.Series], points_may_group: bool) -> list[pl.Series]:
+    columns = [text for text in columns if text.str.contains("[^0-9-]").any()]
+    readings = [Numerals(text) for text in columns]
+    marks = [numerals.marks() for numerals in readings]
+    everywhere: set[Mark] = set().union(*marks)
+    rewritten = []
+    for text, numerals, own in zip(columns, readings, marks, strict=True):
+        mark = _settled(own, everywhere)
+        if mark is None and points_may_group and (unclear := numerals.ambiguous(".")).any():
+            raise RingfenceError(ambiguous_number(unclear))
+        if mark is not None:
+            rewritten.append(numerals.plain(mark).fill_null(text))
+    return rewritten
+
+
+def _iso_dates(columns: list[pl.Series]) -> list[pl.Series]:
+    shape = r"\b[0-9]{1,2}[/-][0-9]{1,2}[/-](?:[0-9]{4}|[0-9]{2})(?:$|[ ,T])"
+    dated = [t for t in columns if t.str.contains(shape).sum() > is_filled(t).sum() / 2]
+    proofs = [day_first_proofs(text) for text in dated]
+    everywhere: set[bool] = set().union(*proofs)
+    return [
+        with_year_first(text, day_first=day_first)
+        for text, own in zip(dated, proofs, strict=True)
+        if (day_first := _settled(own, everywhere)) is not None
+    ]

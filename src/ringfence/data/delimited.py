@@ -1,0 +1,123 @@
+"""Cutting delimited text into a grid of cells, with no row padded or cut short unnoticed."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import polars as pl
+
+from ringfence.data.layout import (
+    HEAD_ROWS,
+    filled,
+    first_table_row,
+    is_total,
+    require_few_columns,
+)
+from ringfence.errors import RingfenceError
+
+# On a tie the earlier wins: commas also occur in numbers, and spaces in anything.
+_SEPARATORS = ("\t", ";", "|", ",")
+_HEAD_CHARACTERS = 1 << 20
+_ROWS_AT_A_TIME = 20_000
+_excel_hint = re.compile(r'"?sep=(.)"?[,;]*\r?\n', re.IGNORECASE)
+
+
+def read_grid(text: str) -> tuple[pl.DataFrame, str]:
+    """All the cells as text, null where empty, and the separator that parts them."""
+    if hint := _excel_hint.match(text):
+        text = "\n" + text[hint.end() :]  # the blank line keeps the line numbers true
+    head = text[:_HEAD_CHARACTERS]
+    separator = hint[1] if hint else _separator(head)
+    rows = _head_rows(head, separator)
+    if not any(map(filled, rows)):
+        return pl.DataFrame(), separator
+    start = first_table_row(rows)
+    require_few_columns(width := len(rows[start]))
+    grid = _read_regular(text, separator, width)
+    return (_read_carefully(text, separator, start, width) if grid is None else grid), separator
+
+
+def _reader(text: str, separator: str, *, strict: bool = False) -> "csv.Reader":
+    lines: Iterator[str] = io.StringIO(text, newline="")
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _head_rows(head: str, separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    try:
+        rows.extend(islice(_reader(head, separator), HEAD_ROWS))
+    except csv.Error:  # the wrong separator, or a fault that the full reading will report
+        return rows or [["?"]]
+    return rows
+
+
+def _separator(head: str) -> str:
+    """The one that gives the most lines the same number of cells."""
+
+    def regular_lines(separator: str) -> int:
+        widths = Counter(len(row) for row in _head_rows(head, separator) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    best = max(_SEPARATORS, key=regular_lines)
+    n_lines = sum(1 for row in _head_rows(head, best) if filled(row))
+    spaced = regular_lines(best) <= n_lines / 2 and regular_lines(" ") >= max(2, 0.9 * n_lines)
+    return " " if spaced else best if regular_lines(best) else ","
+
+
+def _read_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
+    """Polars is ten times as fast, but pads short rows: None unless every cell is accounted for."""
+    if separator == " " or not separator.isascii():
+        return None
+    try:
+        grid = pl.read_csv(text.encode(), has_header=False, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    n_separators = grid.height * (width - 1)
+    if '"' in text or text.count("\r") != text.count("\r\n"):
+        if grid.select(pl.any_horizontal(pl.all().str.contains('["\r\n]').any())).item():
+            return None
+        inside = pl.all().str.count_matches(separator, literal=True).sum()
+        n_separators += sum(grid.select(inside).row(0))
+        grid = grid.select(pl.all().replace("", None))
+    return grid if grid.width == width and text.count(separator) == n_separators else None
+
+
+def _read_carefully(text: str, separator: str, start: int, width: int) -> pl.DataFrame:
+    rows = _even_rows(text, separator, start, width)
+    schema = {str(position): pl.String for position in range(width)}
+    batches = iter(lambda: list(islice(rows, _ROWS_AT_A_TIME)), [])
+    grid = pl.concat(pl.DataFrame(batch, schema=schema, orient="row") for batch in batches)
+    return grid.select(pl.all().replace("", None))
+
+
+def _even_rows(text: str, separator: str, start: int, width: int) -> Iterator[list[str]]:
+    for position, (line, row) in enumerate(_numbered_rows(text, separator)):
+        if len(row) != width:
+            lost_nothing = len(row) > width and not filled(row[width:])
+            if not (lost_nothing or position < start or not filled(row) or is_total(row)):
+                raise RingfenceError(
+                    f"Line {line:,} has {len(row)} cell(s) where the table has {width} columns. "
+                    "Complete or remove the line, and put quotes around any cell that holds "
+                    f"the separator {separator!r}."
+                )
+            row = (row + [""] * width)[:width]
+        yield row
+
+
+def _numbered_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader, line = _reader(text, separator, strict=True), 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error:
+        raise RingfenceError(
+            f"Line {line:,} has a quote that is not closed where its cell ends, or a cell of over "
+            f"{csv.field_size_limit():,} characters. Close the quote, and double any quote "
+            "inside a quoted cell."
+        ) from None

@@ -1,0 +1,128 @@
+"""Agreeing on one schema for all banks' tables.
+
+The result depends only on counts summed over the banks, so it is the same however rows are dealt.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import msgspec
+import polars as pl
+
+from ringfence.data.cells import as_text, is_filled
+from ringfence.data.columns import blaming, column, header
+from ringfence.data.dates import looks_like_date
+from ringfence.data.labels import encode_labels, require_positives_occur
+from ringfence.data.numerals import count_numbers
+from ringfence.data.roles import Kind, Roles, fold
+from ringfence.data.schema import Feature, Schema
+from ringfence.data.values import CLOCK
+from ringfence.errors import RingfenceError
+
+_SHARE_THAT_DECIDES = 0.75  # of a column's filled cells
+
+
+def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
+    """The features of the banks' tables, sorted by folded name, then those of the clock."""
+    if not frames:
+        raise RingfenceError("There is nothing to train on. Give at least one bank's file.")
+    for bank, frame in frames.items():
+        with blaming(bank):
+            _require_usable(frame, roles)
+    require_positives_occur(frames.values(), roles)
+    spellings = _spellings(frames.values())
+    _require_named_columns_exist(frames, roles)
+
+    declared = _declared_kinds(roles)
+    features = [
+        Feature(name=name, kind=kind)
+        for name in _feature_names(spellings, roles)
+        if (kind := _kind(_columns_named(frames, name), declared.get(fold(name))))
+    ]
+    if roles.time is not None:
+        features += [Feature(name=name, kind="number", source="clock") for name in CLOCK]
+    if not features:
+        raise RingfenceError(
+            "No column is left to learn from: each is empty, ignored or has another role. "
+            "Check the file's separator and --ignore."
+        )
+    return Schema(roles=_respelled(roles, spellings), features=tuple(features))
+
+
+def _require_usable(frame: pl.DataFrame, roles: Roles) -> None:
+    if frame.is_empty():
+        raise RingfenceError("The file has no rows. Leave it out, or export it again.")
+    for role, name in roles.columns().items():
+        header(frame).find(name, f" for --{role}")
+    if roles.label is not None:
+        encode_labels(frame, roles)
+
+
+def _require_named_columns_exist(frames: Mapping[str, pl.DataFrame], roles: Roles) -> None:
+    """A column to ignore may be at one bank only. One that is nowhere is most likely a slip."""
+    for purpose, names in ((" for --ignore", roles.ignore), (" for [types]", roles.types)):
+        for name in names:
+            if not any(name in header(frame) for frame in frames.values()):
+                header(next(iter(frames.values()))).find(name, purpose)
+
+
+def _spellings(frames: Iterable[pl.DataFrame]) -> dict[str, str]:
+    """Each folded name's commonest spelling. Ties go to mixed case, then to lower case."""
+    counts = Counter(
+        " ".join(name.replace("\ufeff", "").split()) for frame in frames for name in frame.columns
+    )
+    ranked = sorted(counts, key=lambda s: (counts[s], not s.isupper(), not s.islower(), s))
+    return {fold(spelling): spelling for spelling in ranked}
+
+
+def _feature_names(spellings: dict[str, str], roles: Roles) -> list[str]:
+    taken = [name for role, name in roles.columns().items() if role != "amount"]
+    left_out = {fold(name) for name in (*taken, *roles.ignore)}
+    return [spellings[folded] for folded in sorted(spellings.keys() - left_out)]
+
+
+def _declared_kinds(roles: Roles) -> dict[str, Kind]:
+    declared = {fold(name): kind for name, kind in roles.types.items()}
+    if roles.amount is not None and declared.setdefault(fold(roles.amount), "number") != "number":
+        raise RingfenceError(f"The amount '{roles.amount}' is a number. Remove it from [types].")
+    return declared
+
+
+def _columns_named(frames: Mapping[str, pl.DataFrame], name: str) -> list[pl.Series]:
+    columns = []
+    for bank, frame in frames.items():
+        with blaming(bank):
+            purpose = ", which another bank has (--ignore would leave it out everywhere)"
+            columns.append(column(frame, name, purpose))
+    return columns
+
+
+def _kind(columns: list[pl.Series], declared: Kind | None) -> Kind | None:
+    """None for a column that is empty at every bank, and so has nothing to teach."""
+    if declared is not None:
+        return declared
+    counts = sum(map(_count_kinds, columns), Counter[str]())
+    if not counts["filled"]:
+        return None
+    candidates: tuple[Kind, ...] = ("number", "date")
+    enough = _SHARE_THAT_DECIDES * counts["filled"]
+    return next((kind for kind in candidates if counts[kind] >= enough), "category")
+
+
+def _count_kinds(cells: pl.Series) -> Counter[str]:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return Counter(filled=cells.count(), date=cells.count())
+    numbers = cells.cast(pl.Float64, strict=False) if cells.dtype == pl.String else cells
+    if numbers.dtype.is_numeric() and numbers.null_count() == cells.null_count():
+        count = numbers.is_not_nan().sum() if numbers.dtype.is_float() else numbers.count()
+        return Counter(filled=int(count), number=int(count))
+    text = as_text(cells)
+    text = text.filter(is_filled(text))
+    dates = int(looks_like_date(text).sum())
+    return Counter(filled=len(text), number=count_numbers(text), date=dates)
+
+
+def _respelled(roles: Roles, spellings: dict[str, str]) -> Roles:
+    """The roles with their columns spelled as the tables spell them."""
+    columns = {role: spellings[fold(name)] for role, name in roles.columns().items()}
+    return msgspec.structs.replace(roles, **columns)

@@ -1,0 +1,112 @@
+"""From one bank's table to the rows that it learns from."""
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ringfence.data.columns import column, first_row
+from ringfence.data.encoding import encode_amounts, encode_cells, encode_labels, encode_times
+from ringfence.data.hashing import identities, row_keys
+from ringfence.data.labels import UNLABELLED
+from ringfence.data.roles import Roles
+from ringfence.data.rows import Rows
+from ringfence.data.schema import Schema
+from ringfence.errors import RingfenceError
+from ringfence.kernels import kernel
+
+
+class FileSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """What became of a file's rows: `rows_read` = `duplicates` + `unlabelled` + `rows`."""
+
+    rows_read: int
+    duplicates: int
+    unlabelled: int
+    rows: int
+    positives: int
+    unreadable_cells: dict[str, int]  # by column; they count as gaps
+
+
+def prepare(
+    frame: pl.DataFrame, schema: Schema, *, drop_duplicates: bool = True
+) -> tuple[Rows, FileSummary]:
+    """The table's labelled rows, in order and each once, and an account of the others."""
+    roles = schema.roles
+    labels = encode_labels(frame, roles)
+    features, unreadable = encode_cells(frame, schema)
+    times = None if roles.time is None else complete_times(frame, roles)
+    ids, accounts = (_identities(frame, name) for name in (roles.id, roles.account))
+    keys = _keys(features, schema, labels, [times, ids, accounts])
+    # A row with no account is a unit of its own.
+    units = keys if accounts is None else np.where(accounts == 0, keys, accounts)
+
+    distinct = first_occurrences(frame, keys) if drop_duplicates else np.ones(len(keys), bool)
+    kept = np.flatnonzero(distinct & (labels != UNLABELLED))
+    rows = Rows(
+        features=_keep_in_place(features, kept),
+        labels=labels[kept].view(np.uint8),
+        keys=keys[kept],
+        units=units[kept],
+        times=None if times is None else times[kept],
+        amounts=None if roles.amount is None else encode_amounts(frame, roles)[kept],
+    )
+    n_distinct = int(np.count_nonzero(distinct))
+    return rows, FileSummary(
+        rows_read=frame.height,
+        duplicates=frame.height - n_distinct,
+        unlabelled=n_distinct - len(rows),
+        rows=len(rows),
+        positives=int(np.count_nonzero(rows.labels)),
+        unreadable_cells=unreadable,
+    )
+
+
+def complete_times(frame: pl.DataFrame, roles: Roles) -> np.ndarray:
+    """Every row's time. A row without one could be placed neither before nor after the others."""
+    times = encode_times(frame, roles)
+    if (absent := np.isnan(times)).any():
+        raise RingfenceError(
+            f"There is no time in {first_row(pl.Series(roles.time, absent))}. "
+            "Fill it in, remove the row, or do without --time."
+        )
+    return times
+
+
+def first_occurrences(frame: pl.DataFrame, keys: np.ndarray) -> np.ndarray:
+    """Mark the rows that repeat no earlier row. Equal rows must have equal `keys`."""
+    distinct = np.ones(len(keys), bool)
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):  # only these few are compared cell by cell
+        suspects = pl.Series(keys).is_in(pl.Series(repeated).implode()).arg_true()
+        firsts = frame[suspects].to_struct().is_first_distinct()
+        distinct[suspects.to_numpy()] = firsts.to_numpy()
+    return distinct
+
+
+def _identities(frame: pl.DataFrame, name: str | None) -> np.ndarray | None:
+    return None if name is None else identities(column(frame, name))
+
+
+def _keys(
+    features: np.ndarray, schema: Schema, labels: np.ndarray, others: list[np.ndarray | None]
+) -> np.ndarray:
+    own = np.flatnonzero([feature.source == "column" for feature in schema.features])
+    given = [values.view(np.uint64) for values in others if values is not None]
+    return row_keys(features, own, [labels.astype(np.uint64), *given])
+
+
+def _keep_in_place(features: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`features[:, kept]` in the same memory, as a second copy would set the run's peak."""
+    if len(kept) == features.shape[1]:
+        return features
+    packed = features.reshape(-1)[: len(features) * len(kept)].reshape(len(features), len(kept))
+    for source, target in zip(features, packed, strict=True):
+        _gather(source, kept.view(np.uint64), target)
+    return packed
+
+
+@kernel
+def _gather(source: np.ndarray, kept: np.ndarray, target: np.ndarray) -> None:
+    """Safe when `target` overlaps `source`, provided that it starts no later."""
+    for row in range(len(kept)):
+        target[row] = source[kept[row]]

@@ -1,0 +1,173 @@
+"""The number that stands for a cell of each kind, for a column and for a single value."""
+
+import math
+from collections.abc import Callable
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ringfence.data.cells import GAP_WORDS, as_text, is_filled
+from ringfence.data.columns import first_row
+from ringfence.data.dates import read_moment, read_moments
+from ringfence.data.hashing import bucket, buckets
+from ringfence.data.numerals import read_number, read_numbers
+from ringfence.data.roles import Kind
+from ringfence.errors import RingfenceError
+from ringfence.kernels import kernel
+
+DAY = 86400.0
+
+# Parts of a time in seconds, in UTC. Monday is 0, and 1970 began on a Thursday.
+CLOCK: dict[str, Callable[[Any], Any]] = {
+    "hour of day": lambda seconds: np.floor(seconds / 3600.0) % 24.0,
+    "day of week": lambda seconds: (np.floor(seconds / DAY) + 3.0) % 7.0,
+}
+
+_OVERFLOW = 2.0**128 - 2.0**103  # the least number that float32 rounds to infinity
+_UNDERFLOW = 2.0**-150  # the greatest number that float32 rounds to zero
+_LATEST_TIME = 1e15  # seconds, far beyond any calendar, within which whole seconds are exact
+_NUMBER_TYPES = (Real, Decimal, np.bool_)
+
+
+class WrongTypeError(Exception):
+    """A value is not of its field's kind. The message says what was wanted."""
+
+
+def fill_feature(out: np.ndarray, cells: pl.Series, kind: Kind) -> int:
+    """Write a column's values into float32 `out`, and count the cells that could not be read."""
+    if kind == "category":
+        out[:] = buckets(cells)
+        return 0
+    values = read_numbers(cells) if kind == "number" else read_moments(cells)
+    if kind == "date":
+        out[:] = _as_floats(values) / (DAY * 1e6)
+        n_overflowing = 0
+    else:
+        n_overflowing = _narrow_chunks(values, out)
+    return n_overflowing + (0 if values is cells else _count_unreadable(cells, values, kind))
+
+
+def _as_floats(values: pl.Series) -> np.ndarray:
+    floats = (values if values.dtype == pl.Float64 else values.cast(pl.Float64)).to_numpy()
+    floats.flags.writeable = False  # as Polars' own buffers are, so that kernels compile once
+    return floats
+
+
+def _narrow_chunks(values: pl.Series, out: np.ndarray) -> int:
+    """Chunk by chunk, which spares Polars a copy of the whole column."""
+    n_overflowing = start = 0
+    for chunk in values.get_chunks() if 1 < values.n_chunks() < len(out) // 4096 else [values]:
+        floats = _as_floats(chunk)
+        n_overflowing += _narrow(floats, out[start : start + len(floats)])
+        start += len(floats)
+    return n_overflowing
+
+
+@kernel
+def _narrow(values: np.ndarray, out: np.ndarray) -> int:
+    n_overflowing = 0
+    for row in range(len(values)):
+        size = abs(values[row])
+        # Adding zero turns -0.0 into 0.0.
+        out[row] = np.float32(values[row]) + np.float32(0) if size < _OVERFLOW else np.nan
+        n_overflowing += size >= _OVERFLOW
+    return n_overflowing
+
+
+def _count_unreadable(cells: pl.Series, values: pl.Series, kind: Kind) -> int:
+    if values.null_count() == cells.null_count():
+        return 0
+    text = as_text(cells)
+    unreadable = text.is_not_null() & values.is_null()
+    foreign = unreadable & is_filled(text)
+    if foreign.sum() > values.count():
+        raise RingfenceError(
+            f"Column '{cells.name}' should hold {kind}s, but {foreign.sum():,} of its "
+            f"{text.count():,} filled cells do not, first {first_row(foreign)}. "
+            "Check that it is the right column, and correct or empty those cells."
+        )
+    return int(unreadable.sum())
+
+
+def read_times(cells: pl.Series, unit: float) -> np.ndarray:
+    """float64 seconds from dates, or from numbers that count steps of `unit` seconds."""
+    if cells.dtype.is_numeric():
+        seconds = _as_floats(cells) * unit
+    else:
+        seconds = _as_floats(read_moments(cells)) / 1e6
+        if not cells.dtype.is_temporal() or cells.dtype in (pl.Time, pl.Duration):
+            seconds = _with_numeric_times(seconds, cells, unit)
+    return np.where(np.abs(seconds) < _LATEST_TIME, seconds + 0.0, np.nan)
+
+
+def _with_numeric_times(seconds: np.ndarray, cells: pl.Series, unit: float) -> np.ndarray:
+    undated = np.isnan(seconds)
+    if not undated.any():
+        return seconds
+    text = as_text(cells).set(pl.Series(~undated), None)
+    numbers = read_numbers(text)
+    unreadable = is_filled(text) & (numbers.is_null() | (not undated.all()))
+    if unreadable.any():
+        raise RingfenceError(
+            f"Cannot read the time in {first_row(unreadable)}. Write every time as ISO 8601, "
+            "such as 2024-01-31T09:30:00, or every time as a number."
+        )
+    return _as_floats(numbers) * unit if undated.all() else seconds
+
+
+def read_time(value: Any, unit: float) -> float:
+    """`read_times` for one value."""
+    if isinstance(value, str | date) and (moment := read_moment(value)) is not None:
+        return moment / 1e6
+    try:
+        seconds = _float(value) * unit
+    except WrongTypeError:
+        raise WrongTypeError("an ISO 8601 time or a number") from None
+    return seconds + 0.0 if abs(seconds) < _LATEST_TIME else math.nan
+
+
+def _number(value: Any) -> float:
+    number = value if type(value) is float else _float(value)
+    size = abs(number)
+    return number if _UNDERFLOW < size < _OVERFLOW else 0.0 if size <= _UNDERFLOW else math.nan
+
+
+def _float(value: Any) -> float:
+    try:
+        if type(value) is int or isinstance(value, _NUMBER_TYPES):
+            return float(value)
+        if isinstance(value, str) and (number := read_number(value)) is not None:
+            return number
+    except OverflowError:
+        return math.nan
+    except ValueError:
+        pass
+    raise WrongTypeError("a number")
+
+
+def _category(value: Any) -> float:
+    try:
+        if isinstance(value, (str, date, *_NUMBER_TYPES)):
+            return bucket(value)
+    except ValueError:  # half of a surrogate pair, or an integer of thousands of digits
+        pass
+    raise WrongTypeError("text or a number")
+
+
+def _date(value: Any) -> float:
+    if isinstance(value, str | date) and (moment := read_moment(value)) is not None:
+        return float(moment) / (DAY * 1e6)
+    if isinstance(value, str | float) and str(value).strip().lower() in ("", *GAP_WORDS):
+        return math.nan
+    raise WrongTypeError("an ISO 8601 date")
+
+
+VALUE_READERS: dict[Kind, Callable[[Any], float]] = {
+    "number": _number,
+    "category": _category,
+    "date": _date,
+}
