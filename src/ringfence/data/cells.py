@@ -20,6 +20,10 @@ GAP_WORDS = (
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 
+# White space, the NUL of fixed-width exports, and the marks of no width that pasting leaves.
+BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u200e\u200f\ufeff"
+
+_TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 _PADDED_DECIMAL = r"^(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0+)$"
 _padded_decimal = re.compile(_PADDED_DECIMAL)
 
@@ -35,7 +39,7 @@ def as_text(series: pl.Series) -> pl.Series:
         series = series.fill_nan(None)
     if series.dtype == pl.Duration:
         series = series.dt.total_seconds(fractional=True)
-    return series.cast(pl.String).str.strip_chars().replace("", None)
+    return series.cast(pl.String).str.strip_chars(BLANKS).replace("", None)
 
 
 def is_filled(text: pl.Series) -> pl.Series:
@@ -61,11 +65,11 @@ def canonical_text(value: Any) -> str | None:
     """`canonical_texts` for one value."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
-    text = str(value).strip()
+    text = str(value).strip(BLANKS)
     if not isinstance(value, str | int) and not _is_plain_decimal(value, text):
         return canonical_texts(pl.Series([value])).item()
     text = _fold_case(text)
-    if "." in text and (number := _padded_decimal.match(text)):
+    if "." in text and (number := _padded_decimal.fullmatch(text)):
         text = number[1] + (number[2] or "")
     return None if text in ("", "nan") else "0" if text == "-0" else text
 
@@ -76,4 +80,7 @@ def _is_plain_decimal(value: Any, text: str) -> bool:
 
 
 def _fold_case(text: str) -> str:
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
+    """Also undoes what editors do unasked: curly quotes, long dashes and unbreakable spaces."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", text).casefold().translate(_TYPEWRITER)

@@ -4,12 +4,13 @@ The cells are rewritten, still as text, so that each keeps its meaning when the 
 What the file cannot settle is left as it is, and is refused only if the column is used.
 """
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import polars as pl
 
 from ringfence.data.cells import as_text, is_filled
-from ringfence.data.dates import day_first_proofs, with_year_first
+from ringfence.data.dates import day_first_proofs, looks_like_date, with_year_first
 from ringfence.data.numerals import Mark, Numerals, ambiguous_number
 from ringfence.errors import RingfenceError
 
@@ -26,7 +27,7 @@ def standardise(table: pl.DataFrame, *, points_may_group: bool = False) -> pl.Da
     texts = [cells for cells in table.iter_columns() if cells.dtype == pl.String]
     plain = [_is_plain(cells) for cells in texts]
     styled = [as_text(cells) for cells, is_plain in zip(texts, plain, strict=True) if not is_plain]
-    numeric = [text for text in styled if _is_mostly_numbers(text)]
+    numeric = [text for text in styled if _is_mostly(lambda t: Numerals(t).is_number, text)]
     if points_may_group or any(text.str.contains(",", literal=True).any() for text in numeric):
         numeric += [cells for cells, is_plain in zip(texts, plain, strict=True) if is_plain]
     return table.with_columns(*_plain_numbers(numeric, points_may_group), *_iso_dates(styled))
@@ -37,10 +38,10 @@ def _is_plain(cells: pl.Series) -> bool:
     return not cells.str.contains(r"[^0-9.eE+-]|[0-9]-|\.[0-9]*\.").any()
 
 
-def _is_mostly_numbers(text: pl.Series) -> bool:
+def _is_mostly(test: Callable[[pl.Series], pl.Series], text: pl.Series) -> bool:
     sample = text.drop_nulls()
     sample = sample.gather_every(len(sample) // _SAMPLE_ROWS + 1)
-    return Numerals(sample).is_number.sum() > is_filled(sample).sum() / 2
+    return test(sample).sum() > is_filled(sample).sum() / 2
 
 
 def _settled(own: set[Convention], everywhere: set[Convention]) -> Convention | None:
@@ -59,14 +60,21 @@ def _plain_numbers(columns: list[pl.Series], points_may_group: bool) -> list[pl.
         mark = _settled(own, everywhere)
         if mark is None and points_may_group and (unclear := numerals.ambiguous(".")).any():
             raise RingfenceError(ambiguous_number(unclear))
-        if mark is not None:
+        # Other columns stay as typed, since an id may be written 123 456 or 12.345.678.
+        if mark is not None and _needs_rewriting(text, numerals, mark):
             rewritten.append(numerals.plain(mark).fill_null(text))
     return rewritten
 
 
+def _needs_rewriting(text: pl.Series, numerals: Numerals, mark: Mark) -> bool:
+    if mark == ".":
+        return numerals.ambiguous(",").any()
+    return text.str.contains(",", literal=True).any() or numerals.ambiguous(".").any()
+
+
 def _iso_dates(columns: list[pl.Series]) -> list[pl.Series]:
-    shape = r"\b[0-9]{1,2}[/-][0-9]{1,2}[/-](?:[0-9]{4}|[0-9]{2})(?:$|[ ,T])"
-    dated = [t for t in columns if t.str.contains(shape).sum() > is_filled(t).sum() / 2]
+    dated = [text for text in columns if _is_mostly(looks_like_date, text)]
+    dated = [text for text in dated if not text.str.contains("^[0-9]{4}").all()]
     proofs = [day_first_proofs(text) for text in dated]
     everywhere: set[bool] = set().union(*proofs)
     return [

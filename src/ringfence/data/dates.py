@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
-from ringfence.data.cells import as_text
+from ringfence.data.cells import BLANKS, as_text
 from ringfence.data.columns import first_row
 from ringfence.errors import RingfenceError
 
@@ -19,40 +19,47 @@ _MONTHS = {"sept": 9} | {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 9)
 }
 
-_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
-_DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
-_NAME = r"(?P<month>[a-z]{3,9})\.?"
-_EITHER_ORDER = r"(?P<first>[0-9]{1,2})[/-](?P<second>[0-9]{1,2})[/-]" + _YEAR
+_UP_TO_31 = "[12][0-9]|3[01]|0?[1-9]"
+_YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
+_LONG_YEAR = "(?P<year>[0-9]{4})"
+_MONTH = "(?P<month>1[0-2]|0?[1-9])"
+_DAY = f"(?P<day>{_UP_TO_31})(?:st|nd|rd|th)?"
+_NAME = rf"(?P<month>{'|'.join(_MONTHS)})\.?"
+_EITHER_ORDER = f"(?P<first>{_UP_TO_31})[/-](?P<second>{_UP_TO_31})[/-]{_YEAR}"
 _DATES = (
-    r"(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})",
+    f"{_LONG_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
     _EITHER_ORDER,
-    r"(?P<day>[0-9]{1,2})\. ?(?P<month>[0-9]{1,2})\. ?(?P<year>[0-9]{4})",
-    r"(?P<day>[0-9]{2})\.(?P<month>[0-9]{2})\.(?P<year>[0-9]{2})",
+    rf"{_DAY}\. ?{_MONTH}\. ?{_LONG_YEAR}",
+    r"(?P<day>[0-3][0-9])\.(?P<month>[01][0-9])\.(?P<year>[0-9]{2})",
     rf"{_DAY}\.?[ /-]?{_NAME},?[ /-]?{_YEAR}",
-    rf"{_NAME}[ /-]{_DAY},?[ /-]{_YEAR}",
-    rf"{_NAME}[ /-](?P<year>[0-9]{{4}})",
-    r"(?P<year>(?:19|20)[0-9]{2})[-/](?P<month>[0-9]{2})",
-    r"(?P<year>[0-9]{4})(?P<month>[0-9]{2})(?P<day>[0-9]{2})t(?P<packed>[0-9]{6})",
+    f"{_NAME}[ /-]{_DAY},?[ /-]{_YEAR}",
+    f"{_NAME}[ /-]{_LONG_YEAR}",
+    "(?P<year>(?:19|20)[0-9]{2})[-/](?P<month>1[0-2]|0[1-9])",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _CLOCK = (
     r"(?:(?:t|,? +|:| at )(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
-    r"(?::(?P<seconds>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?\s?(?P<half>[ap]m)?)?"
-    r" ?(?:z|utc|gmt)?(?P<zone>[+-][0-9]{2}(?::?[0-9]{2})?)?"
+    r"(?::(?P<seconds>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?\s?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?P<zone>[+-][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
+_PACKED_ISO = r"[0-9]{8}t[0-9]{6}(?:\.[0-9]+)?(?:z|[+-][0-9]{2,4})?"
 _SPELLINGS = [re.compile(_WEEKDAY + spelling + _CLOCK) for spelling in _DATES]
-_ANY_SPELLING = "(?i)^{}(?:{}){}$".format(
-    _WEEKDAY, *(re.sub(r"\?P<\w+>", "?:", part) for part in ("|".join(_DATES), _CLOCK))
+_ANY_SPELLING = re.sub(
+    r"\?P<\w+>", "?:", f"(?i)^(?:{_WEEKDAY}(?:{'|'.join(_DATES)}){_CLOCK}|{_PACKED_ISO})$"
 )
-_STRICT_ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?Z?$"
-_strict_iso = re.compile(_STRICT_ISO)
+_STRICT_ISO = (
+    r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}"
+    r"(?:[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,9})?(?:Z|[+-][01][0-9]:[0-5][0-9])?)?$"
+)
+_any_iso = re.compile(f"{_STRICT_ISO}|{_PACKED_ISO.upper()}$")
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f%:z")
+_SORT_CODE = "^[0-9]{2}-[0-9]{2}-[0-9]{2}$"
+_FEW = 100  # cells, up to which Python is done before Polars has started
 
 
 def looks_like_date(text: pl.Series) -> pl.Series:
-    """Which cells of trimmed text have the shape of a date. Ambiguous ones do."""
-    month_or_digits = rf"(?i){'|'.join(name[:3] for name in _MONTH_NAMES)}|^[^a-z]{{7}}|^[^a-z]+$"
-    shaped = text.str.contains(_ANY_SPELLING) & text.str.contains(month_or_digits + "|:")
-    return shaped.fill_null(False)
+    """Which cells of trimmed text look like dates, even ambiguous ones, and like nothing else."""
+    return (text.str.contains(_ANY_SPELLING) & ~text.str.contains(_SORT_CODE)).fill_null(False)
 
 
 def day_first_proofs(text: pl.Series) -> set[bool]:
@@ -70,6 +77,7 @@ def _leading_fields(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def with_year_first(text: pl.Series, *, day_first: bool) -> pl.Series:
     """Rewrite dates such as 01/02/2024, so that no cell needs its neighbours to be understood."""
+    # A NUL marks the rewritten cells until their short years have been given a century.
     month_and_day = "${second}-${first}" if day_first else "${first}-${second}"
     return (
         text.str.replace(rf"(?i)^{_WEEKDAY}{_EITHER_ORDER}\b", "${year}-" + month_and_day + "\0")
@@ -83,10 +91,14 @@ def read_moments(series: pl.Series) -> pl.Series:
     """The cells as microseconds since 1970, null where they are no dates."""
     if series.dtype in (pl.Date, pl.Datetime):
         return series.dt.epoch("us")
+    if series.dtype == pl.String and len(series) <= _FEW:
+        cells = series.to_list()
+        if all(cell and _any_iso.match(cell) for cell in cells):
+            return pl.Series(series.name, map(_parse_iso, cells), dtype=pl.Int64)
     text = as_text(series)
     moments = _read_strict_iso(text)
     rest = text.filter(moments.is_null()).drop_nulls().unique()
-    rest = rest.filter(looks_like_date(rest))
+    rest = rest.filter(rest.str.contains(_ANY_SPELLING))
     if rest.is_empty():
         return moments
     day_first = _day_first(text)
@@ -95,14 +107,20 @@ def read_moments(series: pl.Series) -> pl.Series:
 
 
 def _read_strict_iso(text: pl.Series) -> pl.Series:
-    """The spelling that programs write, at Polars' speed."""
+    """The spellings that programs write, at Polars' speed."""
     strict = text.set(~text.str.contains(_STRICT_ISO).fill_null(False), None)
     uniform = strict.str.replace(" ", "T", literal=True).str.strip_suffix("Z")
-    parsed = uniform.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
-    return parsed.dt.epoch("us")
+    moments = pl.repeat(None, len(text), dtype=pl.Int64, eager=True).alias(text.name)
+    for iso_format in _ISO_FORMATS:
+        if moments.count() < strict.count():
+            parsed = uniform.str.to_datetime(iso_format, time_unit="us", strict=False)
+            moments = moments.fill_null(parsed.dt.epoch("us"))
+    return moments
 
 
 def _day_first(text: pl.Series) -> bool:
+    if not text.str.contains(f"(?i)^{_WEEKDAY}{_EITHER_ORDER}").any():
+        return False
     proofs = day_first_proofs(text)
     first, second = _leading_fields(text)
     unclear = (first <= 12) & (second <= 12) & (first != second)
@@ -119,8 +137,8 @@ def read_moment(value: str | date) -> int | None:
     """`read_moments` for one value. A date whose day and month could be swapped is no date."""
     if isinstance(value, datetime):
         return _microseconds(value)
-    text = str(value).strip()
-    if _strict_iso.match(text):
+    text = str(value).strip(BLANKS)
+    if _any_iso.match(text):
         return _parse_iso(text)
     readings = {_parse(text, day_first=day_first) for day_first in (True, False)} - {None}
     return readings.pop() if len(readings) == 1 else None
@@ -132,7 +150,7 @@ def _parse(text: str, *, day_first: bool) -> int | None:
         if match := spelling.fullmatch(lower):
             fields = {name: field for name, field in match.groupdict().items() if field}
             return _parse_iso(f"{_iso_date(fields, day_first)}T{_iso_clock(fields)}")
-    return None
+    return _parse_iso(text.upper()) if re.fullmatch(_PACKED_ISO, lower) else None
 
 
 def _iso_date(fields: dict[str, str], day_first: bool) -> str:
@@ -150,7 +168,7 @@ def _iso_clock(fields: dict[str, str]) -> str:
     if "half" in fields and hour <= 12:
         hour = hour % 12 + 12 * (fields["half"] == "pm")
     minute, seconds, fraction = (fields.get(key, "00") for key in ("minute", "seconds", "fraction"))
-    return fields.get("packed", f"{hour:02}:{minute}:{seconds}.{fraction}") + fields.get("zone", "")
+    return f"{hour:02}:{minute}:{seconds}.{fraction}{fields.get('zone', '')}"
 
 
 def _parse_iso(text: str) -> int | None:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -17,6 +18,9 @@ from ringfence.data.layout import (
     require_few_columns,
 )
 from ringfence.errors import RingfenceError
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # On a tie the earlier wins: commas also occur in numbers, and spaces in anything.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -35,13 +39,15 @@ def read_grid(text: str) -> tuple[pl.DataFrame, str]:
     if not any(map(filled, rows)):
         return pl.DataFrame(), separator
     start = first_table_row(rows)
-    require_few_columns(width := len(rows[start]))
-    grid = _read_regular(text, separator, width)
-    return (_read_carefully(text, separator, start, width) if grid is None else grid), separator
+    require_few_columns(len(rows[start]))
+    grid = _read_regular(text, separator, len(rows[start]))
+    if grid is None:
+        grid = _from_rows(_even_rows(text, separator, start, rows[start]), len(rows[start]))
+    return grid, separator
 
 
-def _reader(text: str, separator: str, *, strict: bool = False) -> "csv.Reader":
-    lines: Iterator[str] = io.StringIO(text, newline="")
+def _reader(text: str, separator: str, *, strict: bool = False) -> "Reader":
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -74,8 +80,9 @@ def _read_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
     if separator == " " or not separator.isascii():
         return None
     try:
-        grid = pl.read_csv(text.encode(), has_header=False, separator=separator, infer_schema=False)
-    except pl.exceptions.PolarsError:
+        content = text.rstrip("\r\n").encode()
+        grid = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)
+    except (pl.exceptions.PolarsError, OSError):
         return None
     n_separators = grid.height * (width - 1)
     if '"' in text or text.count("\r") != text.count("\r\n"):
@@ -87,19 +94,22 @@ def _read_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
     return grid if grid.width == width and text.count(separator) == n_separators else None
 
 
-def _read_carefully(text: str, separator: str, start: int, width: int) -> pl.DataFrame:
-    rows = _even_rows(text, separator, start, width)
+def _from_rows(rows: Iterator[list[str]], width: int) -> pl.DataFrame:
     schema = {str(position): pl.String for position in range(width)}
     batches = iter(lambda: list(islice(rows, _ROWS_AT_A_TIME)), [])
     grid = pl.concat(pl.DataFrame(batch, schema=schema, orient="row") for batch in batches)
     return grid.select(pl.all().replace("", None))
 
 
-def _even_rows(text: str, separator: str, start: int, width: int) -> Iterator[list[str]]:
-    for position, (line, row) in enumerate(_numbered_rows(text, separator)):
+def _even_rows(text: str, separator: str, start: int, names: list[str]) -> Iterator[list[str]]:
+    """Rows of one width. Only titles, a final total and empty cells at the end may differ."""
+    width = len(names)
+    n_named = max(at for at, name in enumerate(names, 1) if filled([name]))
+    rows = _numbered_rows(text, separator)
+    for position, (line, row) in enumerate(rows):
         if len(row) != width:
-            lost_nothing = len(row) > width and not filled(row[width:])
-            if not (lost_nothing or position < start or not filled(row) or is_total(row)):
+            harmless = position < start or not filled(row[width:] if len(row) >= n_named else row)
+            if not harmless and not (len(row) < width and is_total(row) and _all_blank(rows)):
                 raise RingfenceError(
                     f"Line {line:,} has {len(row)} cell(s) where the table has {width} columns. "
                     "Complete or remove the line, and put quotes around any cell that holds "
@@ -107,6 +117,10 @@ def _even_rows(text: str, separator: str, start: int, width: int) -> Iterator[li
                 )
             row = (row + [""] * width)[:width]
         yield row
+
+
+def _all_blank(rows: Iterator[tuple[int, list[str]]]) -> bool:
+    return not any(filled(row) for _, row in rows)
 
 
 def _numbered_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -13,12 +13,18 @@ from ringfence.kernels import kernel, threaded
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 2**32 - 1) ^ (2**32 - 1) for byte in range(256)])
 _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 _MIX_1, _MIX_2, _GOLDEN = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0x9E3779B97F4A7C15
+_FEW = 500  # values, up to which Python is done before Polars has started
 _BLOCK_ROWS = 2048  # a block's running hashes stay in the first-level cache
 _TASK_ROWS = 32 * _BLOCK_ROWS
 
 
 def buckets(series: pl.Series) -> np.ndarray:
     """Each cell's category: the CRC-32 of its canonical text, as a float32 bucket or NaN."""
+    if series.dtype in (pl.String, pl.Boolean) or series.dtype.is_integer():
+        if len(series) <= _FEW:
+            return np.array([bucket(cell) for cell in series.to_list()], np.float32)
+        if series.head(10 * _FEW).n_unique() <= _FEW and len(values := series.unique()) <= _FEW:
+            return series.replace_strict(values, pl.Series(buckets(values))).to_numpy()
     return _crc_buckets(*_packed(series), _CRC_TABLE)
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import polars as pl
 
@@ -126,11 +126,13 @@ def _named(body: pl.DataFrame, names: Row) -> pl.DataFrame:
 
 
 def _without_total(table: pl.DataFrame, source: object) -> pl.DataFrame:
-    """A shop may be called Total too, so the row must also be emptier than most, or add up."""
+    """A shop may be called Total too, so the row must also be unlike the others, or add up."""
     if table.height < 2 or not is_total(last := table.row(-1)):
         return table
     body = table.head(-1)
-    if not any(map(_marks_total, last, body.iter_columns())):
+    cells = list(zip(last, body.iter_columns(), strict=True))
+    word_recurs = any(c and _total.fullmatch(c) and (above == c).any() for c, above in cells)
+    if word_recurs or not any(starmap(_marks_total, cells)):
         return table
     _log.warning("%s: skipped the total row at the end.", source)
     return body
@@ -138,7 +140,7 @@ def _without_total(table: pl.DataFrame, source: object) -> pl.DataFrame:
 
 def _marks_total(cell: str | None, above: pl.Series) -> bool:
     if not filled([cell]):
-        return not above.has_nulls()
+        return above.null_count() < len(above) / 10
     if not _has_figures([cell]):
         return all(_has_figures([value]) for value in filled(above.head(HEAD_ROWS).to_list()))
     numbers = pl.concat([above, pl.Series([cell])]).cast(pl.Float64, strict=False).fill_null(0)

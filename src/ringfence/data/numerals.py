@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from ringfence.data.cells import GAP_WORDS, as_text
+from ringfence.data.cells import BLANKS, GAP_WORDS, as_text
 from ringfence.data.columns import first_row
 from ringfence.errors import RingfenceError
 
@@ -17,6 +17,7 @@ _CURRENCY = (
     r"(?:(?:US|[ACRS]|HK|NZ)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|CZK|BRL"
     r"|MXN|ZAR|kr\.?|zł|Kč|Rs\.?|Fr\.)"
 )
+_WIDE_TO_ASCII = dict(zip("０１２３４５６７８９．，％＋－−–", "0123456789.,%+---", strict=True))
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 _WRITTEN_WITH: dict[Mark, str] = {
     # Groups of two as well, for lakhs and crores.
@@ -63,8 +64,10 @@ def _other(mark: Mark) -> Mark:
 
 def _undecorated(text: pl.Series) -> pl.Series:
     """Without currency signs or spaced thousands, and with any minus sign in front."""
+    if not text.str.contains("[^0-9.,eE+-]|-$").any():
+        return text
     return (
-        text.str.replace("[−–]", "-")
+        text.str.replace_many(_WIDE_TO_ASCII)
         .str.replace(rf"^([(+-]?)\s*{_CURRENCY}\s*", "${1}")
         .str.replace(rf"\s*{_CURRENCY}(\)?)$", "${1}")
         .str.replace(r"^\((.+)\)$|^([0-9.,]+)-$", "-${1}${2}")
@@ -85,7 +88,7 @@ def read_numbers(series: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
     truths = text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
     numbers = numbers.fill_null(truths)
-    if not text.filter(numbers.is_null()).str.contains("[0-9]").any():
+    if not text.filter(numbers.is_null()).str.contains(r"\d").any():
         return numbers
     return _read_styled(text).fill_null(numbers)
 
@@ -110,15 +113,18 @@ def count_numbers(text: pl.Series) -> int:
     """How many cells of trimmed text are numbers, ambiguous ones included."""
     rest = text.filter(text.cast(pl.Float64, strict=False).is_null())
     truths = rest.str.to_lowercase().is_in(list(_TRUTH)).sum()
-    styled = Numerals(rest.filter(rest.str.contains("[0-9]"))).is_number.sum()
+    with_digits = rest.filter(rest.str.contains(r"\d"))
+    styled = Numerals(with_digits).is_number.sum() if len(with_digits) else 0
     return len(text) - len(rest) + int(truths) + int(styled)
 
 
 def read_number(text: str) -> float | None:
     """`read_numbers` for one cell: NaN for a gap, None for anything that is no number."""
-    word = text.strip().lower()
+    word = text.strip(BLANKS).lower()
     if _plain_number.fullmatch(word):
         return float(word)
     if not word or word in GAP_WORDS:
         return math.nan
+    if not any(map(str.isdecimal, word)):
+        return _TRUTH.get(word)
     return read_numbers(pl.Series([text])).item()

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ringfence.data.columns import column, first_row
+from ringfence.data.columns import column, first_row, header
 from ringfence.data.encoding import encode_amounts, encode_cells, encode_labels, encode_times
 from ringfence.data.hashing import identities, row_keys
 from ringfence.data.labels import UNLABELLED
@@ -34,7 +34,9 @@ def prepare(
     labels = encode_labels(frame, roles)
     features, unreadable = encode_cells(frame, schema)
     times = None if roles.time is None else complete_times(frame, roles)
-    ids, accounts = (_identities(frame, name) for name in (roles.id, roles.account))
+    # A file to test on may come without its ids.
+    ids = _identities(frame, roles.id if roles.id and roles.id in header(frame) else None)
+    accounts = _identities(frame, roles.account)
     keys = _keys(features, schema, labels, [times, ids, accounts])
     # A row with no account is a unit of its own.
     units = keys if accounts is None else np.where(accounts == 0, keys, accounts)

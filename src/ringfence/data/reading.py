@@ -1,25 +1,23 @@
 """Reading a user's table. Text stays text: the schema decides what is a number."""
 
-import logging
-import zipfile
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from ringfence.data.columns import blaming, header
 from ringfence.data.conventions import standardise
 from ringfence.data.delimited import read_grid
 from ringfence.data.layout import require_few_columns, table_from_grid
+from ringfence.data.records import from_values, read_records
+from ringfence.data.workbooks import read_sheet
 from ringfence.errors import RingfenceError
 
 MAX_TEXT_BYTES = 8 * 2**30
-MAX_WORKBOOK_BYTES = 4 * 2**30  # once unpacked
 
-_log = logging.getLogger(__name__)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def as_frame(source: Any) -> pl.DataFrame:
@@ -65,23 +63,20 @@ def _reader_for(path: Path) -> Callable[[Path], pl.DataFrame]:
     return _READERS[path.suffix.lower()]
 
 
-def _require_at_most(n_bytes: int, limit: int) -> None:
-    if n_bytes > limit:
-        raise RingfenceError(
-            f"The file holds {n_bytes / 2**30:.1f} GiB, and the limit for its format is "
-            f"{limit // 2**30} GiB. Save it as Parquet."
-        )
-
-
 def _read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    _require_at_most(path.stat().st_size, MAX_TEXT_BYTES)
-    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-    match = from_bytes(path.read_bytes(), cp_isolation=encodings).best()
-    if match is None or "\0" in (text := str(match)):
+    if (n_bytes := path.stat().st_size) > MAX_TEXT_BYTES:
+        raise RingfenceError(
+            f"The file holds {n_bytes / 2**30:.1f} GiB, and the limit for text is "
+            f"{MAX_TEXT_BYTES // 2**30} GiB. Save it as Parquet."
+        )
+    match = from_bytes(
+        path.read_bytes(), cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None:
         raise RingfenceError("The file is not text in a known encoding. Save it as UTF-8.")
-    return text
+    return str(match)
 
 
 def _read_delimited(path: Path) -> pl.DataFrame:
@@ -97,81 +92,12 @@ def _read_parquet(path: Path) -> pl.DataFrame:
             raise RingfenceError("This is not a whole Parquet file. Export it again.") from None
 
 
-def _read_json_lines(path: Path) -> pl.DataFrame:
-    records = [
-        _flat_record(line, number)
-        for number, line in enumerate(_read_text(path).split("\n"), 1)
-        if line.strip()
-    ]
-    names = dict.fromkeys(name for record in records for name in record)
-    require_few_columns(len(names))
-    columns = {name: _from_values([record.get(name) for record in records]) for name in names}
-    return standardise(pl.DataFrame(columns))
-
-
-_record_decoder = msgspec.json.Decoder(dict[str, str | int | float | bool | None])
-
-
-def _flat_record(line: str, number: int) -> dict[str, Any]:
-    try:
-        return _record_decoder.decode(line)
-    except msgspec.DecodeError:
-        raise RingfenceError(
-            f"Line {number:,} is not one flat JSON object. Write one object a line, with only "
-            "text, numbers, true, false and null as its values."
-        ) from None
-
-
-def _from_values(values: list[Any]) -> pl.Series:
-    """A typed column if the values are all of one type, and otherwise their text."""
-    types = {type(value) for value in values} - {type(None)}
-    if types in ({float}, {bool}, {str}) or (
-        types == {int} and all(abs(value or 0) < 2**63 for value in values)
-    ):
-        return pl.Series(values)
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+def _read_json(path: Path) -> pl.DataFrame:
+    return standardise(read_records(_read_text(path)))
 
 
 def _read_workbook(path: Path) -> pl.DataFrame:
-    import fastexcel
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _require_at_most(sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
-        workbook = fastexcel.read_excel(path)
-        grid = _sheet_grid(workbook, _main_sheet(workbook, path))
-    except (zipfile.BadZipFile, fastexcel.FastExcelError):
-        raise RingfenceError(
-            "This is not a whole xlsx workbook, or it has a password. Save it again without one."
-        ) from None
-    return standardise(table_from_grid(grid, path))
-
-
-def _main_sheet(workbook: Any, path: Path) -> str:
-    """The largest sheet, since a cover or notes may come before the data."""
-    sheets = (workbook.load_sheet(name, header_row=None) for name in workbook.sheet_names)
-    sizes = {s.name: s.total_height * s.width for s in sheets if s.visible == "visible"}
-    name = max(sizes, key=sizes.__getitem__, default=workbook.sheet_names[0])
-    if sum(map(bool, sizes.values())) > 1:
-        _log.warning("%s: read only the largest sheet, '%s'.", path, name)
-    return name
-
-
-def _sheet_grid(workbook: Any, name: str) -> pl.DataFrame:
-    """fastexcel rounds the numbers that it turns into text, so they are read a second time."""
-    texts, numbers = (
-        pl.DataFrame(workbook.load_sheet(name, header_row=None, dtypes=dtype))
-        for dtype in ("string", "float")
-    )
-    return pl.DataFrame(
-        [
-            text.zip_with(
-                (text.cast(pl.Float64, strict=False) == number).fill_null(True),
-                number.cast(pl.String),
-            )
-            for text, number in zip(texts.iter_columns(), numbers.iter_columns(), strict=True)
-        ]
-    )
+    return standardise(table_from_grid(read_sheet(path), path))
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
@@ -186,13 +112,13 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 def _from_pandas_column(cells: Any) -> pl.Series:
     if cells.dtype == object:
         gaps = cells.isna().tolist()
-        return _from_values([None if gap else cell for cell, gap in zip(cells, gaps, strict=True)])
+        return from_values([None if gap else cell for cell, gap in zip(cells, gaps, strict=True)])
     return pl.Series(cells)
 
 
 _READERS: dict[str, Callable[[Path], pl.DataFrame]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".dat"), _read_delimited),
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json),
     ".xlsx": _read_workbook,
 }

@@ -13,7 +13,8 @@ from ringfence.data.schema import Feature, Schema
 
 _SAMPLE_ROWS = 2000  # for ids, and of each label for leaks
 _FEWEST_ROWS = 20  # below this, all values differ by chance
-_FEWEST_OF_A_LABEL = 10
+_FEWEST_OF_A_LABEL = 15
+_ENOUGH_OF_A_LABEL = 60  # with fewer, a merely strong feature may come close by luck
 _LEAK_SEPARATION = 0.98  # the true positive rate less the false positive rate
 _id_name = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|iban|index|key|ref|reference)$|^id[\W_]|^unnamed)"
@@ -52,12 +53,14 @@ def _sample(rows: Mapping[str, Rows], label: int) -> np.ndarray:
 
 
 def _gives_label_away(positives: np.ndarray, negatives: np.ndarray, feature: Feature) -> bool:
-    if min(len(positives), len(negatives)) < _FEWEST_OF_A_LABEL:
+    n_rarer = min(len(positives), len(negatives))
+    if n_rarer < _FEWEST_OF_A_LABEL:
         return False
     # Being empty may be the very thing that tells, so a gap is a value below all others.
     positives, negatives = (np.where(np.isnan(v), -np.inf, v) for v in (positives, negatives))
     separation = _set_separation if feature.kind == "category" else _threshold_separation
-    return separation(positives, negatives) >= _LEAK_SEPARATION
+    needed = _LEAK_SEPARATION if n_rarer >= _ENOUGH_OF_A_LABEL else 1.0
+    return separation(positives, negatives) >= needed
 
 
 def _threshold_separation(positives: np.ndarray, negatives: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ringfence.data.cells import GAP_WORDS, as_text, is_filled
+from ringfence.data.cells import BLANKS, GAP_WORDS, as_text, is_filled
 from ringfence.data.columns import first_row
 from ringfence.data.dates import read_moment, read_moments
 from ringfence.data.hashing import bucket, buckets
@@ -161,7 +161,7 @@ def _category(value: Any) -> float:
 def _date(value: Any) -> float:
     if isinstance(value, str | date) and (moment := read_moment(value)) is not None:
         return float(moment) / (DAY * 1e6)
-    if isinstance(value, str | float) and str(value).strip().lower() in ("", *GAP_WORDS):
+    if isinstance(value, str | float) and str(value).strip(BLANKS).lower() in ("", *GAP_WORDS):
         return math.nan
     raise WrongTypeError("an ISO 8601 date")
 
