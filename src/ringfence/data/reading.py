@@ -10,8 +10,8 @@ import polars as pl
 from ringfence.data.columns import blaming, header
 from ringfence.data.conventions import standardise
 from ringfence.data.delimited import read_grid
+from ringfence.data.json_lines import from_values, read_records
 from ringfence.data.layout import require_few_columns, table_from_grid
-from ringfence.data.records import from_values, read_records
 from ringfence.data.workbooks import read_sheet
 from ringfence.errors import RingfenceError
 
