@@ -3,3 +3,7 @@
 
 class RingfenceError(ValueError):
     """A mistake in the input or the settings. The message gives the cause and the remedy."""
+
+
+class FederationError(RingfenceError):
+    """The banks could not finish a run together."""

@@ -1,0 +1,82 @@
+"""The three things that a coordinator can send: a step, a query, and a query fit for noise."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ringfence.federation.partition import Partition
+
+ONE = 1 << 20  # answers are integers, and this is their 1.0
+MOST_CELLS = 1 << 23
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
+    """A change to the run's state. What it does to a row may depend on that row alone."""
+
+    def apply(self, part: Partition) -> None:
+        raise NotImplementedError
+
+
+class Query(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
+    """A sum over rows. Banks answer it only in exact runs, unless it is a `PrivateQuery`.
+
+    The first line of a subclass's docstring is what reports and ledgers show of it.
+    """
+
+    @property
+    def size(self) -> int:
+        """The length of the answer."""
+        raise NotImplementedError
+
+    @property
+    def row_limit(self) -> float:
+        """The most that one row can add to one cell."""
+        return ONE
+
+    def answer(self, part: Partition) -> np.ndarray:
+        """A new int64 vector."""
+        raise NotImplementedError
+
+
+class Shares(NamedTuple):
+    """An answer before its rows are added up, so that the bank can clip each one's share.
+
+    Row i adds `weights[c, i]` times its own pattern to channel c of the answer.
+    """
+
+    weights: np.ndarray  # (n_channels, n_rows) float64, scaled by ONE
+    lengths: np.ndarray | float  # the Euclidean length of each row's pattern
+    add_up: Callable[[np.ndarray], np.ndarray]  # from int64 weights to the answer
+
+
+class PrivateQuery(Query, frozen=True, kw_only=True):
+    """A query whose sensitivity the bank enforces by clipping, whatever the query's fields say."""
+
+    spend: float  # the share of the run's budget; exact runs ignore it
+
+    @property
+    def bound(self) -> float:
+        """The length to which a row's or an account's share is clipped, before scaling by ONE."""
+        raise NotImplementedError
+
+    @property
+    def sensitivity(self) -> float:
+        """The clipping bound, plus room for floating point and for rounding each cell."""
+        return self.bound * ONE * (1 + 1e-5) + math.sqrt(self.size)
+
+    def shares(self, part: Partition) -> Shares:
+        raise NotImplementedError
+
+    def answer(self, part: Partition) -> np.ndarray:
+        weights, _, add_up = self.shares(part)
+        return add_up(weights.astype(np.int64))
+
+
+def to_integers(values: np.ndarray) -> np.ndarray:
+    """Round to int64, refusing what would not fit rather than clipping it."""
+    if not (np.abs(values) < 2.0**62).all():  # NaN fails too
+        raise OverflowError("the answer does not fit in 64 bits")
+    return np.rint(values).astype(np.int64).ravel()

@@ -1,0 +1,126 @@
+"""The linear form: log-odds as a sum of one curve for each feature."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from ringfence.arrays import require_array
+from ringfence.kernels import kernel
+
+BLOCK = 512  # rows scored together, so that they stay in the first-level cache
+
+
+class Curve(NamedTuple):
+    """Piece p is `levels[p] + slopes[p] * x`. Piece 0 is a gap; piece p + 2 starts at edge p."""
+
+    feature: int
+    edges: np.ndarray
+    levels: np.ndarray
+    slopes: np.ndarray
+
+    @classmethod
+    def steps(cls, feature: int, edges: np.ndarray, levels: np.ndarray) -> "Curve":
+        """A flat piece between each two edges, less the edges at which nothing changes."""
+        changes = levels[1:-1] != levels[2:]
+        levels = levels[np.r_[True, True, changes]]
+        return cls(feature, edges[changes], levels, np.zeros(len(levels)))
+
+
+class Additive(msgspec.Struct, frozen=True, kw_only=True, tag="additive", eq=False):
+    """Curves laid end to end. Curve c owns the pieces from `starts[c]` to `starts[c + 1]`."""
+
+    features: np.ndarray  # (n_curves,) int32
+    starts: np.ndarray  # (n_curves + 1,) int32
+    edges: np.ndarray  # (n_pieces,) float32: where each piece begins; 0 for a curve's first two
+    levels: np.ndarray  # (n_pieces,) float64
+    slopes: np.ndarray  # (n_pieces,) float64
+
+    @classmethod
+    def of(cls, curves: Sequence[Curve]) -> Self:
+        return cls(
+            features=np.array([curve.feature for curve in curves], np.int32),
+            starts=np.cumsum([0, *(len(curve.levels) for curve in curves)], dtype=np.int32),
+            edges=np.hstack([[], *(np.r_[0, 0, c.edges] for c in curves)], dtype=np.float32),
+            levels=np.hstack([[], *(curve.levels for curve in curves)]),
+            slopes=np.hstack([[], *(curve.slopes for curve in curves)]),
+        )
+
+    def curves(self) -> list[Curve]:
+        spans = zip(self.features, self.starts, self.starts[1:], strict=False)
+        return [
+            Curve(int(feature), self.edges[a + 2 : b], self.levels[a:b], self.slopes[a:b])
+            for feature, a, b in spans
+        ]
+
+    def check(self, n_features: int) -> None:
+        require_array(self.features, np.int32, None, below=n_features)
+        require_array(self.edges, np.float32, None)
+        require_array(self.levels, np.float64, len(self.edges))
+        require_array(self.slopes, np.float64, len(self.edges))
+        require_array(self.starts, np.int32, len(self.features) + 1, below=len(self.edges) + 1)
+        if (np.diff(self.starts) < 2).any():
+            raise ValueError("expected two pieces or more in each curve")
+
+    def scaled(self, factor: float) -> Self:
+        return msgspec.structs.replace(
+            self, levels=self.levels * factor, slopes=self.slopes * factor
+        )
+
+    def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
+        _add_curves(
+            self.features, self.starts, self.edges, self.levels, self.slopes, x, first, last, out
+        )
+
+    def add_effects(self, x: np.ndarray, out: np.ndarray) -> None:
+        _add_effects(self.features, self.starts, self.edges, self.levels, self.slopes, x, out)
+
+
+@kernel
+def _height(
+    edges: np.ndarray, levels: np.ndarray, slopes: np.ndarray, start: int, end: int, x: float
+) -> float:
+    if np.isnan(x):
+        return levels[start]
+    piece, span = np.uint64(start + 1), np.uint64(end - start - 1)
+    while span > 1:  # a binary search with no branch to mispredict
+        half = span >> np.uint64(1)
+        piece += half * np.uint64(x >= edges[piece + half])
+        span -= half
+    return levels[piece] + slopes[piece] * x
+
+
+@kernel
+def _add_curves(
+    features: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    levels: np.ndarray,
+    slopes: np.ndarray,
+    x: np.ndarray,
+    first: int,
+    last: int,
+    out: np.ndarray,
+) -> None:
+    for block in range(first, last, BLOCK):
+        for curve in range(len(features)):
+            feature, start, end = features[curve], starts[curve], starts[curve + 1]
+            for row in range(block, min(block + BLOCK, last)):
+                out[row] += _height(edges, levels, slopes, start, end, x[feature, row])
+
+
+@kernel
+def _add_effects(
+    features: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    levels: np.ndarray,
+    slopes: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(x.shape[1]):
+        for curve in range(len(features)):
+            feature, start, end = features[curve], starts[curve], starts[curve + 1]
+            out[row, feature] += _height(edges, levels, slopes, start, end, x[feature, row])
