@@ -24,6 +24,8 @@ class Header:
                     f"Two columns are named '{name.strip()}', letter case aside. "
                     "Rename or remove one of them."
                 )
+            if name.startswith("^") and name.endswith("$"):  # Polars takes it for a pattern
+                raise RingfenceError(f"Rename column '{name}': a name cannot be ^...$.")
             self.spellings[fold(name)] = name
 
     def __contains__(self, name: str) -> bool:

@@ -42,6 +42,7 @@ _CLOCK = (
     r"(?::(?P<seconds>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?\s?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?P<zone>[+-][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
+_FROM_CLOCK = "(?i)(?:t|,? +|:| at )[0-9]{1,2}:[0-9]{2}.*$"
 _PACKED_ISO = r"[0-9]{8}t[0-9]{6}(?:\.[0-9]+)?(?:z|[+-][0-9]{2,4})?"
 _SPELLINGS = [re.compile(_WEEKDAY + spelling + _CLOCK) for spelling in _DATES]
 _ANY_SPELLING = re.sub(
@@ -97,13 +98,20 @@ def read_moments(series: pl.Series) -> pl.Series:
             return pl.Series(series.name, map(_parse_iso, cells), dtype=pl.Int64)
     text = as_text(series)
     moments = _read_strict_iso(text)
-    rest = text.filter(moments.is_null()).drop_nulls().unique()
-    rest = rest.filter(rest.str.contains(_ANY_SPELLING))
-    if rest.is_empty():
+    rest = text.set(moments.is_not_null(), None)
+    if not rest.str.contains(_ANY_SPELLING).any():
         return moments
-    day_first = _day_first(text)
-    parsed = pl.Series([_parse(cell, day_first=day_first) for cell in rest], dtype=pl.Int64)
-    return moments.fill_null(text.replace_strict(rest, parsed, default=None))
+    # Dates and times of day each repeat far more often than the two together.
+    day_first = _day_first(rest)
+    dates = rest.str.replace(_FROM_CLOCK, "")
+    clocks = "1970-01-01" + rest.str.extract(_FROM_CLOCK, 0).fill_null("")
+    return moments.fill_null(_parse_each(dates, day_first) + _parse_each(clocks, day_first))
+
+
+def _parse_each(text: pl.Series, day_first: bool) -> pl.Series:
+    cells = text.drop_nulls().unique()
+    parsed = pl.Series([_parse(cell, day_first=day_first) for cell in cells], dtype=pl.Int64)
+    return text.replace_strict(cells, parsed, default=None)
 
 
 def _read_strict_iso(text: pl.Series) -> pl.Series:

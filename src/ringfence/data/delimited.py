@@ -80,7 +80,7 @@ def _read_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
     if separator == " " or not separator.isascii():
         return None
     try:
-        content = text.rstrip("\r\n").encode()
+        content = text.encode().rstrip(b"\r\n") + b"\n"
         grid = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)
     except (pl.exceptions.PolarsError, OSError):
         return None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from ringfence.data.cells import NULL_WORDS, canonical_text, canonical_texts
+from ringfence.data.cells import NULL_WORDS, as_text, canonical_text, canonical_texts
 from ringfence.data.columns import column, first_row
 from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
@@ -55,7 +55,7 @@ def _label_column(frame: pl.DataFrame, roles: Roles) -> pl.Series:
     if roles.label is None:
         raise RingfenceError("No label is given. Name the column that marks fraud with --label.")
     cells = column(frame, roles.label, " for --label")
-    return cells if cells.dtype.is_numeric() or cells.dtype.is_nested() else cells.cast(pl.String)
+    return cells if cells.dtype.is_numeric() or cells.dtype == pl.String else as_text(cells)
 
 
 def _meaning(word: str | None, roles: Roles) -> int | None:

@@ -80,7 +80,7 @@ def first_occurrences(frame: pl.DataFrame, keys: np.ndarray) -> np.ndarray:
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):  # only these few are compared cell by cell
         suspects = pl.Series(keys).is_in(pl.Series(repeated).implode()).arg_true()
-        firsts = frame[suspects].to_struct().is_first_distinct()
+        firsts = frame.select(pl.exclude(pl.Object))[suspects].to_struct().is_first_distinct()
         distinct[suspects.to_numpy()] = firsts.to_numpy()
     return distinct
 

@@ -1,5 +1,6 @@
 """Reading a user's table. Text stays text: the schema decides what is a number."""
 
+import re
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -17,7 +18,7 @@ from ringfence.errors import RingfenceError
 
 MAX_TEXT_BYTES = 8 * 2**30
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_shared_with_polars = re.compile("u?int[0-9]|float|bool|str|date|time", re.IGNORECASE)
 
 
 def as_frame(source: Any) -> pl.DataFrame:
@@ -64,19 +65,19 @@ def _reader_for(path: Path) -> Callable[[Path], pl.DataFrame]:
 
 
 def _read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
     if (n_bytes := path.stat().st_size) > MAX_TEXT_BYTES:
         raise RingfenceError(
             f"The file holds {n_bytes / 2**30:.1f} GiB, and the limit for text is "
             f"{MAX_TEXT_BYTES // 2**30} GiB. Save it as Parquet."
         )
-    match = from_bytes(
-        path.read_bytes(), cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    # A fixed order, since statistical detectors now and then mistake valid UTF-8.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if decoded.contains_replacement_characters or re.match(r"[^\n\0]*\0", text):  # NUL in line 1
         raise RingfenceError("The file is not text in a known encoding. Save it as UTF-8.")
-    return str(match)
+    return text
 
 
 def _read_delimited(path: Path) -> pl.DataFrame:
@@ -110,10 +111,10 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 
 def _from_pandas_column(cells: Any) -> pl.Series:
-    if cells.dtype == object:
-        gaps = cells.isna().tolist()
-        return from_values([None if gap else cell for cell, gap in zip(cells, gaps, strict=True)])
-    return pl.Series(cells)
+    if _shared_with_polars.match(str(cells.dtype)):
+        return pl.Series(cells)
+    gaps = cells.isna().tolist()
+    return from_values([None if gap else cell for cell, gap in zip(cells, gaps, strict=True)])
 
 
 _READERS: dict[str, Callable[[Path], pl.DataFrame]] = {
