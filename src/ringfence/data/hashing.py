@@ -42,7 +42,7 @@ def identities(series: pl.Series) -> np.ndarray:
 def identity(value: Any) -> int:
     """`identities` for one value."""
     text = (canonical_text(value) or "").encode()
-    return int(_mixed_fnv(np.frombuffer(text, np.uint8), np.array([0, len(text)]))[0])
+    return int(_identity(text, 0, len(text)))
 
 
 def row_keys(cells: np.ndarray, which: np.ndarray, extras: list[np.ndarray]) -> np.ndarray:
@@ -82,12 +82,16 @@ def _crc_buckets(text: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> np
 def _mixed_fnv(text: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     result = np.zeros(len(offsets) - 1, np.uint64)
     for row in range(len(result)):
-        if offsets[row] < offsets[row + 1]:
-            state = np.uint64(_FNV_OFFSET)
-            for at in range(offsets[row], offsets[row + 1]):
-                state = (state ^ np.uint64(text[at])) * np.uint64(_FNV_PRIME)
-            result[row] = max(_mix(state), np.uint64(1))
+        result[row] = _identity(text, offsets[row], offsets[row + 1])
     return result
+
+
+@kernel
+def _identity(text: np.ndarray | bytes, start: int, stop: int) -> np.uint64:
+    state = np.uint64(_FNV_OFFSET)
+    for at in range(start, stop):
+        state = (state ^ np.uint64(text[at])) * np.uint64(_FNV_PRIME)
+    return max(_mix(state), np.uint64(1)) if start < stop else np.uint64(0)
 
 
 @kernel

@@ -14,7 +14,7 @@ _SPELLINGS_REMEMBERED = 4096
 
 
 class FieldReader:
-    """Gives one value for each (name, reader). It is NaN if the field is absent, null or unnamed."""
+    """Gives one value for each (name, reader): NaN if the field is absent, null or unnamed."""
 
     def __init__(self, fields: Sequence[tuple[str | None, Reader]]) -> None:
         self._gaps = [math.nan] * len(fields)
