@@ -40,6 +40,7 @@ def by_brute_force(row, earlier, delay):
 
     paid, week = amounts(from_=payer), amounts(7, from_=payer)
     usual = math.prod(a ** (1 / len(paid)) for a in paid) if paid else math.nan
+    older = amounts(until=now - 14 * DAY, from_=payer)
     onward, inward = rows(7, from_=payee), rows(7, to=payer)
     direct = any(r["to"] == payer for r in onward)
     indirect = any(a["to"] == b["from"] and a["time"] <= b["time"] for a in onward for b in inward)
@@ -51,6 +52,7 @@ def by_brute_force(row, earlier, delay):
         sum(week),
         min(paid, default=math.nan),
         amount / usual,
+        ratio(amount * len(older), sum(older)),
         amount / max(paid, default=math.nan),
         max(week, default=math.nan) / usual,
         sum(abs(a - amount) <= 0.15 * amount for a in week),

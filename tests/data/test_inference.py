@@ -3,6 +3,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ringfence.data.history import NAMES
 from ringfence.data.inference import infer_schema
 from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
@@ -60,6 +61,7 @@ def test_roles_decide_what_is_a_feature():
         ("zip", "category"),
         ("hour of day", "number"),
         ("day of week", "number"),
+        *((name, "number") for name in NAMES),
     ]
 
 

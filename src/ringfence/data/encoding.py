@@ -1,7 +1,7 @@
 """From a table, or from one record, to the float32 features that a model reads."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,14 @@ import polars as pl
 
 from ringfence.data.columns import column, header
 from ringfence.data.hashing import identities
+from ringfence.data.history import history_values, places
 from ringfence.data.labels import encode_labels
-from ringfence.data.roles import Roles, fold
+from ringfence.data.records import FieldReader, Reader
+from ringfence.data.roles import Roles
 from ringfence.data.schema import Feature, Schema
 from ringfence.data.values import (
     CLOCK,
     VALUE_READERS,
-    WrongTypeError,
     fill_feature,
     read_time,
     read_times,
@@ -31,16 +32,40 @@ __all__ = [
     "encode_cells",
     "encode_labels",
     "encode_times",
+    "fill_history",
     "identities",
 ]
 
 _ROWS_WORTH_THREADS = 5000
-_SPELLINGS_REMEMBERED = 4096
 
 
-def encode(frame: pl.DataFrame, schema: Schema) -> np.ndarray:
-    """The (n_features, n_rows) float32 features, in C order, with NaN for a gap."""
-    return encode_cells(frame, schema)[0]
+def encode(frame: pl.DataFrame, schema: Schema, history: pl.DataFrame | None = None) -> np.ndarray:
+    """The (n_features, n_rows) float32 features, in C order, with NaN for a gap.
+
+    A row's history is the earlier rows of its own table and of `history`.
+    """
+    features = encode_cells(frame, schema)[0]
+    fill_history(features, frame, schema, history)
+    return features
+
+
+def fill_history(
+    features: np.ndarray,
+    frame: pl.DataFrame,
+    schema: Schema,
+    history: pl.DataFrame | None,
+    counted: np.ndarray | None = None,
+) -> None:
+    """Fill the gaps that `encode_cells` left. Rows that are not `counted` are as if absent."""
+    own, shared = places(schema)
+    if not len(own):
+        return
+    rows: slice | np.ndarray = slice(None)
+    if counted is not None and not counted.all():
+        frame, rows = frame.filter(counted), counted
+    values = history_values(frame, schema.roles, history)
+    for target, source in zip(own, shared, strict=True):
+        features[target, rows] = values[source]
 
 
 def encode_cells(frame: pl.DataFrame, schema: Schema) -> tuple[np.ndarray, dict[str, int]]:
@@ -89,40 +114,30 @@ def _has_clock(schema: Schema) -> bool:
 
 
 class RecordEncoder:
-    """`encode_cells` for one flat record, without a frame's overhead. Absent keys are gaps."""
+    """`encode` for one flat record, without a frame's overhead. Absent keys are gaps."""
 
     def __init__(self, schema: Schema) -> None:
-        numbered = list(enumerate(schema.features))
-        self._n_features = len(numbered)
-        self._clock = [(i, CLOCK[f.name]) for i, f in numbered if f.source == "clock"]
-        self._fields: dict[str, tuple[int, Callable[[Any], float]]] = {
-            fold(f.name): (i, VALUE_READERS[f.kind]) for i, f in numbered if f.source == "column"
-        }
-        if self._clock and schema.roles.time is not None:
-            unit = schema.roles.time_unit
-            # The time is parked in a spare slot behind the features.
-            self._fields[fold(schema.roles.time)] = (-1, lambda value: read_time(value, unit))
-        self._by_spelling: dict[str, tuple[int, Callable[[Any], float]] | None] = {}
+        features, roles = schema.features, schema.roles
+        self._clock = [(i, CLOCK[f.name]) for i, f in enumerate(features) if f.source == "clock"]
+        fields: list[tuple[str | None, Reader]] = [
+            (f.name if f.source == "column" else None, VALUE_READERS[f.kind]) for f in features
+        ]
+        # The time is parked in a spare slot behind the features.
+        fields.append((roles.time, lambda value: read_time(value, roles.time_unit)))
+        self._read = FieldReader(fields)
+        self._own, self._shared = places(schema)
 
-    def __call__(self, record: Mapping[str, Any]) -> np.ndarray:
-        """The record's (n_features,) float32 features."""
-        values = [math.nan] * (self._n_features + 1)
-        known = self._by_spelling
-        for key, value in record.items():
-            field = known[key] if key in known else self._look_up(key)
-            if field is not None and value is not None:
-                try:
-                    values[field[0]] = field[1](value)
-                except WrongTypeError as wanted:
-                    raise RingfenceError(f"Field '{key}' must be {wanted}, or null.") from None
+    def __call__(self, record: Mapping[str, Any], history: np.ndarray | None = None) -> np.ndarray:
+        """The record's (n_features,) float32 features.
+
+        `history` is what `History` gave for the record. Without it, those features are gaps.
+        """
+        values = self._read(record)
         time = values.pop()
         if not math.isnan(time):
             for index, part_of in self._clock:
                 values[index] = part_of(time)
-        return np.array(values, np.float32)
-
-    def _look_up(self, key: str) -> tuple[int, Callable[[Any], float]] | None:
-        field = self._fields.get(fold(str(key)))
-        if len(self._by_spelling) < _SPELLINGS_REMEMBERED:
-            self._by_spelling[key] = field
-        return field
+        features = np.array(values, np.float32)
+        if history is not None:
+            features[self._own] = history[self._shared]
+        return features

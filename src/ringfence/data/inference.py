@@ -12,6 +12,7 @@ import polars as pl
 from ringfence.data.cells import as_text, is_filled
 from ringfence.data.columns import blaming, column, header
 from ringfence.data.dates import looks_like_date
+from ringfence.data.history import history_features
 from ringfence.data.labels import encode_labels, require_positives_occur
 from ringfence.data.numerals import count_numbers
 from ringfence.data.roles import Kind, Roles, fold
@@ -23,7 +24,7 @@ _SHARE_THAT_DECIDES = 0.75  # of a column's filled cells
 
 
 def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
-    """The features of the banks' tables, sorted by folded name, then those of the clock."""
+    """The features of the banks' tables, sorted by folded name, then the clock's and history's."""
     if not frames:
         raise RingfenceError("There is nothing to train on. Give at least one bank's file.")
     for bank, frame in frames.items():
@@ -41,6 +42,7 @@ def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
     ]
     if roles.time is not None:
         features += [Feature(name=name, kind="number", source="clock") for name in CLOCK]
+    features += history_features(roles, spellings)
     if not features:
         raise RingfenceError(
             "No column is left to learn from: each is empty, ignored or has another role. "

@@ -5,7 +5,13 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import column, first_row, header
-from ringfence.data.encoding import encode_amounts, encode_cells, encode_labels, encode_times
+from ringfence.data.encoding import (
+    encode_amounts,
+    encode_cells,
+    encode_labels,
+    encode_times,
+    fill_history,
+)
 from ringfence.data.hashing import identities, row_keys
 from ringfence.data.labels import UNLABELLED
 from ringfence.data.roles import Roles
@@ -27,9 +33,16 @@ class FileSummary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def prepare(
-    frame: pl.DataFrame, schema: Schema, *, drop_duplicates: bool = True
+    frame: pl.DataFrame,
+    schema: Schema,
+    *,
+    drop_duplicates: bool = True,
+    history: pl.DataFrame | None = None,
 ) -> tuple[Rows, FileSummary]:
-    """The table's labelled rows, in order and each once, and an account of the others."""
+    """The table's labelled rows, in order and each once, and an account of the others.
+
+    Unlabelled rows and those of `history` are not learned from, but are history for later rows.
+    """
     roles = schema.roles
     labels = encode_labels(frame, roles)
     features, unreadable = encode_cells(frame, schema)
@@ -42,6 +55,7 @@ def prepare(
     units = keys if accounts is None else np.where(accounts == 0, keys, accounts)
 
     distinct = first_occurrences(frame, keys) if drop_duplicates else np.ones(len(keys), bool)
+    fill_history(features, frame, schema, history, distinct)
     kept = np.flatnonzero(distinct & (labels != UNLABELLED))
     rows = Rows(
         features=_keep_in_place(features, kept),

@@ -28,6 +28,7 @@ DEFINITIONS = (
     Definition("amount paid in the last 7 days", "account", "account amount"),
     Definition("smallest earlier amount", "account", "account amount"),
     Definition("amount against the usual", "account", "account amount"),
+    Definition("amount against the average of 14 days ago", "account", "account amount"),
     Definition("amount against the largest earlier", "account", "account amount"),
     Definition("largest amount in 7 days against the usual", "account", "account amount"),
     Definition("similar amounts in the last 7 days", "account", "account amount"),

@@ -50,8 +50,8 @@ def _ratio(value: float, base: float) -> float:
 
 
 @kernel
-def _amounts(log: np.ndarray) -> tuple[float, float, float, float]:
-    """The total, smallest, largest and usual amount. Gaps and refunds do not count.
+def _amounts(log: np.ndarray) -> tuple[float, float, float, float, float]:
+    """The total, smallest, largest, average and usual amount. Gaps and refunds do not count.
 
     The usual amount is the geometric mean, which a few huge payments barely move.
     """
@@ -63,8 +63,8 @@ def _amounts(log: np.ndarray) -> tuple[float, float, float, float]:
             smallest = amount if amount < smallest else smallest
             largest = amount if amount > largest else largest
     if n == 0:
-        return 0.0, math.nan, math.nan, math.nan
-    return total, smallest, largest, math.exp(log_total / n)
+        return 0.0, math.nan, math.nan, math.nan, math.nan
+    return total, smallest, largest, total / n, math.exp(log_total / n)
 
 
 @kernel
@@ -145,8 +145,9 @@ def _of_account(paid: np.ndarray, time: float, amount: float, payee: float) -> t
     month = _since(paid, time - 30 * DAY)
     week = _since(month, time - 7 * DAY)
     day = _since(week, time - DAY)
-    _, smallest, largest, usual = _amounts(paid)
-    week_total, _, week_largest, _ = _amounts(week)
+    _, smallest, largest, _, usual = _amounts(paid)
+    older_average = _amounts(_until(paid, time - 14 * DAY))[3]  # which a spree cannot raise
+    week_total, _, week_largest, _, _ = _amounts(week)
     return (
         float(len(_since(day, time - HOUR))),
         float(len(day)),
@@ -158,6 +159,7 @@ def _of_account(paid: np.ndarray, time: float, amount: float, payee: float) -> t
         week_total,
         smallest,
         amount / usual,
+        amount / older_average,
         amount / largest,
         week_largest / usual,
         _count_similar(week, amount),
