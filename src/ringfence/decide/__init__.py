@@ -1,0 +1,1 @@
+"""The four rule engines, and the one decision that joins them with a model."""

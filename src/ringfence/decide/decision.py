@@ -1,0 +1,116 @@
+"""One risk, with its reasons, from the engines and an optional model."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ringfence.data.encoding import RecordEncoder
+from ringfence.decide.engines import EngineResult, Engines
+from ringfence.models.model import Model
+from ringfence.models.reasons import Reason
+from ringfence.models.risk import band
+
+MOST_REASONS = 6
+
+
+class ModelResult(msgspec.Struct, frozen=True, kw_only=True):
+    version: str
+    probability: float
+    risk: int
+    reasons: list[Reason]
+    missing: list[str]
+
+
+class Decision(msgspec.Struct, frozen=True, kw_only=True):
+    probability: float | None  # the model's, and None without one
+    risk: int
+    level: str
+    action: str
+    decided_by: str | None  # "model", an engine's name, or None if nothing could judge
+    reasons: list[str]  # those behind the risk come first
+    missing: list[str]  # fields that the model or an engine would have read
+    engines: dict[str, EngineResult]
+    engines_version: str
+    model: ModelResult | None
+
+
+class Decider:
+    """Holds no state: the same record and history values always give the same decision."""
+
+    def __init__(self, engines: Engines, model: Model | None = None) -> None:
+        self.engines = engines
+        self.model = model
+        self._fields = frozenset(engines.fields)
+        if model is not None:
+            self._encode = RecordEncoder(model.schema)
+            numbered = enumerate(model.schema.features)
+            self._columns = [(i, f.name) for i, f in numbered if f.source == "column"]
+
+    def decide(self, record: Mapping[str, Any], history: np.ndarray | None = None) -> Decision:
+        """Judge a flat record, given the values that `History` gave for it."""
+        engines = self.engines.assess(record, history)
+        model = self._ask_model(record, history)
+        risks = self._risks_that_count(engines, model)
+        ranked = sorted(risks, key=risks.__getitem__, reverse=True)
+        risk = risks[ranked[0]] if ranked else 0
+        missing = [name for e in engines.values() for name in e.missing if name in self._fields]
+        _, level, action = band(risk)
+        return Decision(
+            probability=None if model is None else model.probability,
+            risk=risk,
+            level=level,
+            action=action,
+            decided_by=ranked[0] if ranked else None,
+            reasons=_reasons(ranked, engines, model),
+            missing=sorted({*missing, *(model.missing if model else ())}),
+            engines=engines,
+            engines_version=self.engines.version,
+            model=model,
+        )
+
+    def _ask_model(
+        self, record: Mapping[str, Any], history: np.ndarray | None
+    ) -> ModelResult | None:
+        if self.model is None:
+            return None
+        features = self._encode(record, history)
+        probability, risk, reasons = self.model.assess(features)
+        values = features.tolist()
+        return ModelResult(
+            version=self.model.version,
+            probability=probability,
+            risk=risk,
+            reasons=reasons,
+            missing=[name for i, name in self._columns if math.isnan(values[i])],
+        )
+
+    def _risks_that_count(
+        self, engines: dict[str, EngineResult], model: ModelResult | None
+    ) -> dict[str, int]:
+        of_model = {} if model is None else {"model": model.risk}
+        of_engines = {name: e.risk for name, e in engines.items() if e.risk is not None}
+        match self.engines.settings.combine:
+            case "model":
+                return of_model or of_engines
+            case "engines":
+                return of_engines or of_model
+        return of_model | of_engines
+
+
+def _reasons(
+    ranked: list[str], engines: dict[str, EngineResult], model: ModelResult | None
+) -> list[str]:
+    """The model's, the deciding engine's, and those of any other engine that flags the payment."""
+    if not ranked:
+        return ["Nothing was checked: every engine abstained, and there is no model."]
+    texts: list[str] = []
+    for source in ranked:
+        if source == "model" and model is not None:
+            texts += [reason.text for reason in model.reasons]
+        elif source == ranked[0] or engines[source].action != "approve":
+            factors = sorted(engines[source].factors, key=lambda f: -f.weight * f.score)
+            texts += [factor.reason for factor in factors if factor.reason]
+    return list(dict.fromkeys(texts))[:MOST_REASONS] or ["Nothing unusual was found."]
