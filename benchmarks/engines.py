@@ -3,7 +3,7 @@
 An engine's positives are the payments of its own kind of fraud. Its negatives are all honest
 payments, every kind of look-alike among them; the other three kinds of fraud are left out.
 Flagged means review or above. An engine that abstains has not flagged.
-The defaults were chosen on seeds 0 to 2.
+The defaults were chosen on seeds 0 and 1.
 
     python benchmarks/engines.py [SEED]
 """

@@ -5,20 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from ringfence.data.history.features import N_OF_PAYER, NAMES, available
-from ringfence.data.history.kernels import (
-    FRAUDS,
-    PAID,
-    RECEIVED,
-    assign_logs,
-    describe_rows,
-    fill_logs,
-)
+from ringfence.data.history.features import NAMES, available
+from ringfence.data.history.kernels import FRAUDS, PAID, RECEIVED, describe_rows
+from ringfence.data.history.logs import assign_logs, fill_logs
 from ringfence.data.history.payments import read_payments
 from ringfence.data.roles import Roles
 from ringfence.kernels import threaded
 
-_BLOCK_ROWS = 2**18
+_BLOCK_ROWS = 2**17
 
 
 def history_values(
@@ -37,11 +31,7 @@ def history_values(
         block, of_payer = job
         # Memory sets the pace, so each party's payments are taken together.
         block = block[np.argsort(logs.logs_of[block, 0 if of_payer else 3])]
-        part = values[:N_OF_PAYER] if of_payer else values[N_OF_PAYER:]
-        described = logs.describe(block, of_payer, np.empty((len(block), len(part)), np.float32))
-        places = targets[block]
-        for feature, computed in zip(part, described.T, strict=True):
-            feature[places] = computed
+        logs.describe(block, of_payer, targets[block], values)
 
     wanted = np.flatnonzero(targets >= 0)
     blocks = np.split(wanted, range(_BLOCK_ROWS, len(wanted), _BLOCK_ROWS))
@@ -67,12 +57,15 @@ class Logs:
         self.entries = np.empty((sizes.sum(), 4))
         self.stops_before = fill_logs(self.payments, self.logs_of, self.stops, self.entries)
 
-    def describe(self, block: np.ndarray, of_payer: bool, out: np.ndarray) -> np.ndarray:
-        """Fill `out` with the features of one end of the payments at the places `block`."""
+    def describe(
+        self, block: np.ndarray, of_payer: bool, targets: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Write the features of one end of the payments at `block` to `out[:, targets]`."""
         payments, stops = self.payments.take(block, 0), self.stops_before.take(block, 0)
         starts = self.starts.take(self.logs_of.take(block, 0))
-        describe_rows(payments, self.label_delay, self.entries, starts, stops, of_payer, out)
-        return out
+        describe_rows(
+            payments, self.label_delay, self.entries, starts, stops, of_payer, targets, out
+        )
 
     def by_party(self) -> Iterator[tuple[float, list[np.ndarray]]]:
         """Each party with its logs. The most recently active comes last."""

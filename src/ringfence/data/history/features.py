@@ -48,7 +48,6 @@ DEFINITIONS = (
     Definition("counterparty's payments since its last fraud", "network", "counterparty label"),
 )
 NAMES = tuple(definition.name for definition in DEFINITIONS)
-N_OF_PAYER = NAMES.index("counterparty's payments in the last day")
 
 _SUFFIX = " (history)"  # tells a feature from a column of the same name
 

@@ -18,8 +18,8 @@ from ringfence.data.history.kernels import (
     RECEIVED,
     describe_payee,
     describe_payer,
-    inserted,
 )
+from ringfence.data.history.logs import inserted
 from ringfence.data.history.memory import Mark, Memory, PackedGeneration, owned
 from ringfence.data.history.payments import Payment, PaymentReader
 from ringfence.data.roles import Roles
