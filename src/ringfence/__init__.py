@@ -1,1 +1,36 @@
 """Banks train fraud and credit-risk models together, and no row leaves its bank."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ringfence.data.splitting import split
+    from ringfence.errors import RingfenceError
+    from ringfence.models.export import export
+    from ringfence.models.model import Model, load
+    from ringfence.workflows.evaluate import evaluate
+    from ringfence.workflows.train import Run, train
+
+__all__ = ["Model", "RingfenceError", "Run", "evaluate", "export", "load", "split", "train"]
+
+# Each name is imported when first used, so that `ringfence --help` does not wait for Numba.
+_HOMES = {
+    "Model": "models.model",
+    "RingfenceError": "errors",
+    "Run": "workflows.train",
+    "evaluate": "workflows.evaluate",
+    "export": "models.export",
+    "load": "models.model",
+    "split": "data.splitting",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ringfence' has no attribute {name!r}")
+    return getattr(import_module(f"ringfence.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -19,7 +19,7 @@ def pack_array(value: Any) -> _Packed:
     """msgspec's `enc_hook`."""
     if not isinstance(value, np.ndarray) or value.dtype.str not in get_args(NumberType):
         raise NotImplementedError(f"cannot pack a {type(value).__name__}")
-    return _Packed(value.dtype.str, value.shape, value.tobytes())  # type: ignore[arg-type]
+    return _Packed(value.dtype.str, value.shape, value.tobytes())
 
 
 def unpack_array(_: type, value: Any) -> np.ndarray:

@@ -64,12 +64,12 @@ def test_a_small_alpha_makes_banks_unlike():
 )
 def test_impossible_splits_write_nothing(source, tmp_path, options, message):
     with pytest.raises(RingfenceError, match=message):
-        split(source, tmp_path / "out", roles=ROLES, **options)
+        split(source, tmp_path / "out", label=ROLES.label, **options)
     assert not (tmp_path / "out").exists()
 
 
 def test_the_test_file_is_stratified_and_apart(source, tmp_path):
-    result = split(source, tmp_path / "out", banks=4, roles=ROLES)
+    result = split(source, tmp_path / "out", banks=4, label=ROLES.label)
     test = read_table(result.test)
     assert (result.duplicates, result.test_rows, test["fraud"].sum()) == (7, 200, 20)
     assert result.banks == {tmp_path / f"out/banks/bank-0{k}.parquet": 200 for k in range(1, 5)}
@@ -77,22 +77,22 @@ def test_the_test_file_is_stratified_and_apart(source, tmp_path):
 
 
 def test_with_a_time_the_latest_rows_are_held_out(source, tmp_path):
-    result = split(source, tmp_path, banks=2, roles=Roles(time="day"), test=0.203)
+    result = split(source, tmp_path, banks=2, time="day", test=0.203)
     assert read_table(result.test).equals(TABLE.filter(pl.col("day") >= 80))
 
 
 def test_a_bank_file_keeps_what_only_the_whole_file_could_tell(tmp_path):
     (tmp_path / "all.csv").write_text("day;amount\n01/02/2024;1.234\n31/01/2024;0,5\n")
-    result = split(tmp_path / "all.csv", tmp_path, banks=2, roles=Roles(), test=0)
+    result = split(tmp_path / "all.csv", tmp_path, banks=2, test=0)
     rows = sorted(read_table(path).row(0) for path in result.banks)
     assert rows == [("2024-01-31", "0.5"), ("2024-02-01", "1234")]
 
 
 def test_a_new_split_replaces_only_the_earlier_one(source, tmp_path):
     out = tmp_path / "out"
-    split(source, out, banks=5, roles=ROLES)
+    split(source, out, banks=5, label=ROLES.label)
     (out / "banks/bank-99.csv").write_text("mine")
-    split(TABLE, out, banks=2, roles=ROLES, test=0)
+    split(TABLE, out, banks=2, label=ROLES.label, test=0)
     assert sorted(path.name for path in out.rglob("[!.]*.*")) == [
         "bank-01.csv",
         "bank-02.csv",
@@ -101,11 +101,11 @@ def test_a_new_split_replaces_only_the_earlier_one(source, tmp_path):
 
 
 def test_neither_the_input_nor_a_file_of_the_users_is_overwritten(source, tmp_path):
-    earlier = split(source, tmp_path, banks=2, roles=ROLES)
+    earlier = split(source, tmp_path, banks=2, label=ROLES.label)
     with pytest.raises(RingfenceError, match="its own input"):
-        split(earlier.test, tmp_path, banks=2, roles=ROLES, test=0)
+        split(earlier.test, tmp_path, banks=2, label=ROLES.label, test=0)
     earlier.test.write_text("mine")
     with pytest.raises(RingfenceError, match=r"test\.parquet exists"):
-        split(source, tmp_path, banks=3, roles=ROLES)
+        split(source, tmp_path, banks=3, label=ROLES.label)
     assert earlier.test.read_text() == "mine"
     assert set((tmp_path / "banks").iterdir()) == earlier.banks.keys()

@@ -4,9 +4,9 @@ import math
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 import msgspec
 
@@ -100,6 +100,21 @@ def parse_duration(duration: str | float) -> float:
             "the units ms, s, m, h, d or w, as in 7d."
         )
     return seconds
+
+
+class RoleOptions(TypedDict, total=False):
+    """The roles as keywords, spelled as the command's options take them."""
+
+    config: Path | str | None
+    label: str | None
+    positive: Any
+    ignore: str | Sequence[str] | None
+    id: str | None
+    time: str | None
+    amount: str | None
+    account: str | None
+    counterparty: str | None
+    label_delay: str | float | None
 
 
 def read_roles(path: Path | str) -> Roles:

@@ -1,5 +1,6 @@
 """A bank's labelled rows, ready to learn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -23,3 +24,9 @@ class Rows:
         """The rows at the given positions."""
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         return Rows(**{k: v.take(index, axis=-1) for k, v in arrays.items() if v is not None})
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The rows of all parts, one after the other."""
+        names = [field.name for field in fields(cls) if getattr(parts[0], field.name) is not None]
+        return cls(**{n: np.concatenate([getattr(p, n) for p in parts], axis=-1) for n in names})

@@ -4,7 +4,7 @@ import heapq
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from ringfence.data.labels import encode_labels, require_positives_occur
 from ringfence.data.outputs import replace_tables
 from ringfence.data.preparation import complete_times, first_occurrences
 from ringfence.data.reading import as_frame
-from ringfence.data.roles import Roles
+from ringfence.data.roles import RoleOptions, Roles, resolve_roles
 from ringfence.errors import RingfenceError
 
 MAX_BANKS = 1000
@@ -37,13 +37,14 @@ def split(
     out: Path | str,
     *,
     banks: int,
-    roles: Roles,
     test: float = 0.2,
     by: str | None = None,
     skew: float | None = None,
     seed: int = 0,
+    **columns: Unpack[RoleOptions],
 ) -> Split:
     """Write `out/banks/bank-01...` and `out/test` from a file or a frame, without duplicates."""
+    roles = resolve_roles(**columns)
     _require_sensible(banks, roles=roles, by=by, skew=skew, seed=seed)
     if not 0 <= test < 1:
         raise RingfenceError(f"--test must be at least 0 and below 1, such as 0.2, got {test}.")

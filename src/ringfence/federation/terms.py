@@ -43,3 +43,7 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             return 0.0
         honest = honest_banks(n_banks=n_banks, colluders=self.colluders)
         return self.budget.noise(spend) / math.sqrt(honest)
+
+    def total_noise(self, spend: float) -> float:
+        """The deviation of all banks' noise together, in a sum of sensitivity 1."""
+        return self.bank_noise(spend, len(self.banks)) * math.sqrt(len(self.banks))

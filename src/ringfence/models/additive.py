@@ -27,6 +27,14 @@ class Curve(NamedTuple):
         levels = levels[np.r_[True, True, changes]]
         return cls(feature, edges[changes], levels, np.zeros(len(levels)))
 
+    @classmethod
+    def line(
+        cls, feature: int, low: float, high: float, centre: float, slope: float, gap: float = 0.0
+    ) -> "Curve":
+        """`slope * (clip(x, low, high) - centre)`"""
+        levels = np.array([gap, slope * (low - centre), -slope * centre, slope * (high - centre)])
+        return cls(feature, np.array([low, high], np.float32), levels, np.array([0, 0, slope, 0.0]))
+
 
 class Additive(msgspec.Struct, frozen=True, kw_only=True, tag="additive", eq=False):
     """Curves laid end to end. Curve c owns the pieces from `starts[c]` to `starts[c + 1]`."""

@@ -156,20 +156,23 @@ def _add_blocks(
     """The same sums as `_add_rows`, in the same order, so that a row scores alike in both."""
     found = np.zeros(BLOCK, np.uint32)
     ranks = np.empty(BLOCK, np.float32)
-    for block in range(first, last, BLOCK):
-        size = min(BLOCK, last - block)
-        margins = out[block : block + size]
+    for start in range(first, last, BLOCK):
+        end = min(start + BLOCK, last)
+        margins = out[start:end]
         for tree in range(len(features)):
             found[:] = 0
             for level in range(features.shape[1]):
-                values = x[features[tree, level]][block : block + size]
-                if (ranking := ranked_by[tree, level]) >= 0:
-                    for row in range(size):
+                values, ranking = x[features[tree, level]][start:end], ranked_by[tree, level]
+                if ranking >= 0:
+                    for row in range(end - start):
                         ranks[row] = _rank(rankings, ranking, values[row])
-                    values = ranks[:size]
-                threshold, gap_goes_right = thresholds[tree, level], gaps_go_right[tree, level]
-                for row in range(size):
-                    right = _goes_right(values[row], threshold, gap_goes_right)
-                    found[row] += found[row] + np.uint32(right)
-            for row in range(size):
+                compared = ranks[: end - start] if ranking >= 0 else values
+                _descend(found, compared, thresholds[tree, level], gaps_go_right[tree, level])
+            for row in range(end - start):
                 margins[row] += leaves[tree, found[row]]
+
+
+@kernel
+def _descend(nodes: np.ndarray, values: np.ndarray, threshold: float, gap_goes_right: bool) -> None:
+    for row in range(len(values)):
+        nodes[row] += nodes[row] + np.uint32(_goes_right(values[row], threshold, gap_goes_right))

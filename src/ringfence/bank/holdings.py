@@ -1,0 +1,51 @@
+"""A bank's rows in partitions, and the adding up of their answers. Nothing here is masked yet."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ringfence.data.rows import Rows
+from ringfence.federation.partition import Partition
+from ringfence.federation.queries import ONE, PrivateQuery, Query, Step
+from ringfence.federation.terms import Terms
+from ringfence.kernels import THREADS, threaded
+from ringfence.privacy.clipping import clip
+from ringfence.privacy.masks import add_up
+
+_FEWEST_ROWS = 20_000  # in a partition; below this a thread costs more than it saves
+
+
+class Holdings:
+    def __init__(self, rows: Rows, terms: Terms, *, threads: int = THREADS) -> None:
+        self._private = terms.budget is not None
+        self._by_account = terms.unit == "account"
+        # An account's share is clipped as a whole, so its rows must not be parted.
+        whole = self._private and self._by_account
+        n_parts = 1 if whole else max(min(threads, len(rows) // _FEWEST_ROWS), 1)
+        ends = np.linspace(0, len(rows), n_parts + 1).astype(int)
+        shared = terms.shared_features
+        self._parts = [Partition(rows, shared, slice(*span)) for span in pairwise(ends)]
+
+    def answer(self, steps: Sequence[Step], query: Query | None) -> np.ndarray:
+        """Take the steps, then answer. A private run clips each row's or account's share."""
+
+        def work(part: Partition) -> np.ndarray:
+            for step in steps:
+                step.apply(part)
+            if query is None:
+                return np.zeros(0, np.int64)
+            if self._private and isinstance(query, PrivateQuery):
+                return self._clipped_answer(part, query)
+            return query.answer(part)
+
+        answers = threaded(work, self._parts)
+        return answers[0] if len(answers) == 1 else add_up(answers)
+
+    def margins(self) -> np.ndarray:
+        return np.concatenate([part.margins for part in self._parts])
+
+    def _clipped_answer(self, part: Partition, query: PrivateQuery) -> np.ndarray:
+        shares = query.shares(part)
+        accounts = part.accounts if self._by_account else None
+        return shares.add_up(clip(shares.weights, shares.lengths, accounts, query.bound * ONE))

@@ -1,0 +1,66 @@
+"""Everything that a coordinator can ask of a bank. Whatever is not listed here is refused."""
+
+import operator
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ringfence.arrays import pack_array, unpack_array
+from ringfence.federation.queries import Query, Step
+from ringfence.federation.terms import Roster
+from ringfence.learn import bins, calibration, catalog, categories, census, logistic, sketch
+from ringfence.learn.boosting import queries as boosting
+from ringfence.learn.private import descent, trees
+
+QUERIES: tuple[type[Query], ...] = (
+    census.LabelCounts,
+    sketch.GridCounts,
+    categories.BucketCounts,
+    categories.BucketLabels,
+    boosting.Histograms,
+    logistic.NewtonSums,
+    descent.ClippedGradient,
+    trees.LeafSums,
+    calibration.ScoreCounts,
+    calibration.PositiveAmounts,
+)
+STEPS: tuple[type[Step], ...] = (
+    bins.Bin,
+    boosting.StartBoosting,
+    boosting.PlantTrees,
+    boosting.SplitLevel,
+    boosting.AddFoldTrees,
+    boosting.FinishBoosting,
+    logistic.SetFoldWeights,
+    descent.SetBasis,
+    descent.SetCurves,
+    trees.AddTrees,
+    catalog.Rescale,
+)
+
+if TYPE_CHECKING:
+    AnyQuery = Query
+    AnyStep = Step
+else:
+    AnyQuery = reduce(operator.or_, QUERIES)
+    AnyStep = reduce(operator.or_, STEPS)
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One round trip. Steps ride along with the next query."""
+
+    number: int
+    roster: Roster
+    steps: tuple[AnyStep, ...]
+    query: AnyQuery | None
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=pack_array).encode
+decode_request = msgspec.msgpack.Decoder(Request, dec_hook=unpack_array).decode
+
+
+def describe(query_name: str) -> str:
+    """What a query asks, in words."""
+    docs = {query.__name__: query.__doc__ or "" for query in QUERIES}
+    return docs.get(query_name, "").partition("\n")[0]

@@ -1,0 +1,88 @@
+"""What the commands show in a terminal."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Column, Table
+
+if TYPE_CHECKING:
+    from ringfence.models.record import Record
+    from ringfence.workflows.evaluate import Evaluation
+    from ringfence.workflows.plan import Progress
+    from ringfence.workflows.report import Quality, Report
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Names from users' files stay text, so Rich's markup is off."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def progress_bars() -> Iterator["Progress"]:
+    terminal = console(stderr=True)
+    columns = ("{task.description}", progress.BarColumn(), progress.TimeElapsedColumn())
+    tasks: dict[str, progress.TaskID] = {}
+    with progress.Progress(*columns, console=terminal, disable=not terminal.is_terminal) as bars:
+
+        def update(task: str, done: int, total: int) -> None:
+            if task not in tasks:
+                tasks[task] = bars.add_task(task)
+            bars.update(tasks[task], completed=done, total=total)
+
+        yield update
+
+
+def show_run(report: "Report", out: Path) -> None:
+    from ringfence.workflows.report_page import NAMES, interval, score, signed
+
+    tested = [bank for bank in report.banks if bank.results]
+    shown = [n for n in ("alone", "federated", "pooled") if tested and n in tested[0].results]
+    headings = [NAMES[n] for n in shown] + ["Gain", "95% interval"] * ("federated" in shown)
+    table = Table(
+        "AUC-PR",
+        *(Column(h, justify="right") for h in headings),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    lines: list[tuple[str, Mapping[str, Quality], Quality | None]] = [
+        (bank.name, bank.results, bank.gain) for bank in tested
+    ]
+    if len(tested) > 1 and report.mean:
+        lines.append(("mean", report.mean, report.mean_gain))
+    for name, results, gain in lines:
+        gains = [signed(gain.auc_pr), interval(gain.auc_pr, "+")] if gain else []
+        table.add_row(name, *(score(results[n].auc_pr) for n in shown), *gains)
+    console().print(table)
+    print(f"Measured on {report.basis}.")
+    print(report.protection.describe())
+    for note in report.notes:
+        print(f"Note: {note}")
+    print(f"Report: {out / 'report.html'}")
+
+
+def show_evaluation(found: "Evaluation", record: "Record") -> None:
+    def figure(value: float | None, interval: tuple[float, float] | None = None) -> str:
+        spread = "  (95% interval {:.3f} to {:.3f})".format(*interval) if interval else ""
+        return "undefined" if value is None else f"{value:.4f}{spread}"
+
+    catch = found.catch
+    money = "" if catch.money is None else f" and {catch.money:,.0f} in money"
+    lines = {
+        "Rows": f"{found.rows:,}, of which {found.positives:,} positive",
+        "AUC-PR": figure(found.auc_pr, found.auc_pr_interval),
+        "AUC-ROC": figure(found.auc_roc, found.auc_roc_interval),
+        "Threshold": f"{found.threshold:.4g}, tuned for {record.goal}",
+        "Precision": figure(found.precision),
+        "Recall": figure(found.recall),
+        "F1": figure(found.f1),
+        "Alerts": f"the top {catch.alerts:,} hold {catch.positives:,.0f} positives{money}",
+    }
+    for name, text in lines.items():
+        print(f"{name:<10} {text}")
+    print(record.protection.describe())
+    if record.confidential:
+        print(f"This is {record.owner}'s own model. It is confidential, and no ε covers it.")

@@ -1,0 +1,31 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def _column(help: str, metavar: str = "COL") -> Any:
+    return Option(help=help, metavar=metavar)
+
+
+Text = str | None
+
+Config = Annotated[Path | None, Option(help="A ringfence.toml with column roles.", metavar="FILE")]
+Label = Annotated[Text, _column("The column to predict.")]
+Positive = Annotated[Text, _column("The label's values that mean fraud or default.", "A,B")]
+Ignore = Annotated[Text, _column("Columns to leave out.", "A,B")]
+Id = Annotated[Text, _column("Each row's id. It is copied to scores, and never learned from.")]
+Time = Annotated[Text, _column("Each row's time. Tests then use the latest rows.")]
+Amount = Annotated[Text, _column("Each row's amount of money.")]
+Account = Annotated[Text, _column("Each row's account, which ε then protects as a whole.")]
+Counterparty = Annotated[Text, _column("Who was paid.")]
+LabelDelay = Annotated[Text, _column("How long until a label is known, such as 7d.", "TIME")]
+
+Seed = Annotated[int, Option(help="Fixes folds and samples. Noise never follows it.")]
+OutFolder = Annotated[Path, Option(help="The folder to write to.", metavar="DIR")]
+AlertBudget = Annotated[float, Option(help="The share of rows that can be looked at.")]
+ModelFile = Annotated[Path, Argument(help="A .model file.", metavar="MODEL")]
+DataFile = Annotated[Path, Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx.", metavar="FILE")]
+History = Annotated[Path | None, Option(help="Earlier rows, for history features.", metavar="FILE")]

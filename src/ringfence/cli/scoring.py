@@ -1,0 +1,72 @@
+"""The commands that use a model: score, evaluate and export."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import ringfence
+from ringfence.cli import options as o
+from ringfence.errors import RingfenceError
+
+commands = typer.Typer()
+
+
+@commands.command(epilog="Example: ringfence score run/north.model today.csv --out scores.csv")
+def score(
+    model: o.ModelFile,
+    file: o.DataFile,
+    out: Annotated[Path, Option(help="A .csv or .parquet file.", metavar="FILE")],
+    history: o.History = None,
+    reasons: Annotated[bool, Option("--reasons", help="Add each row's main reasons.")] = False,
+) -> None:
+    """Give each row a probability, a risk and an action."""
+    from ringfence.data.writing import check_writable, write_table
+
+    check_writable(out)
+    _require_distinct(out, model, file, history)
+    scores = ringfence.load(model).score_table(file, history=history, with_reasons=reasons)
+    write_table(scores, out, spreadsheet_safe=True)
+    counts = dict(scores["action"].value_counts(sort=True).iter_rows())
+    actions = "".join(f", {n:,} {action}" for action, n in counts.items())
+    print(f"Wrote {out}: {scores.height:,} rows{actions}.")
+
+
+@commands.command(epilog="Example: ringfence evaluate run/shared.model trial/test.csv --json")
+def evaluate(
+    model: o.ModelFile,
+    file: o.DataFile,
+    history: o.History = None,
+    alert_budget: o.AlertBudget = 0.01,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Measure a model on labelled rows."""
+    import msgspec
+
+    from ringfence.cli import display
+
+    loaded = ringfence.load(model)
+    found = ringfence.evaluate(loaded, file, history=history, alert_budget=alert_budget)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(found)).decode())
+    else:
+        display.show_evaluation(found, loaded.record)
+
+
+@commands.command(epilog="Example: ringfence export run/north.model --out north.json")
+def export(
+    model: o.ModelFile, out: Annotated[Path, Option(help="A .json file.", metavar="FILE")]
+) -> None:
+    """Write a tree model as XGBoost JSON."""
+    _require_distinct(out, model)
+    loaded = ringfence.load(model)
+    ringfence.export(loaded, out)
+    print(f"Wrote {out}. It blocks from probability {loaded.threshold:.4g}.")
+    if any(f.kind != "number" or f.source != "column" for f in loaded.schema.features):
+        print("Some of its features are encoded. Give XGBoost the matrix from Model.encode(table).")
+
+
+def _require_distinct(out: Path, *inputs: Path | None) -> None:
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise RingfenceError(f"--out would overwrite the input {out}. Choose another name.")

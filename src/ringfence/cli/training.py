@@ -1,0 +1,97 @@
+"""The commands that make models: demo, split and train."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import ringfence
+from ringfence.cli import options as o
+
+commands = typer.Typer()
+
+
+@commands.command(epilog="Example: ringfence demo --out ringfence-demo")
+def demo(out: o.OutFolder = Path("ringfence-demo"), seed: o.Seed = 0) -> None:
+    """Simulate ten banks, train privately, and show each one's gain."""
+    from ringfence.cli import display
+    from ringfence.workflows.demo import demo
+
+    with display.progress_bars() as progress:
+        run = demo(out, seed=seed, progress=progress)
+    display.show_run(run.report, out)
+
+
+@commands.command(epilog="Example: ringfence split cards.csv --banks 10 --label Class --out trial")
+def split(
+    source: o.DataFile,
+    banks: Annotated[int, Option(help="How many banks to deal the rows to.", metavar="N")],
+    out: o.OutFolder,
+    test: Annotated[float, Option(help="The share of rows kept apart for testing.")] = 0.2,
+    by: Annotated[o.Text, Option(help="Keep each value at one bank.", metavar="COL")] = None,
+    skew: Annotated[
+        float | None, Option(help="Make banks unlike: the smaller, the more.", metavar="ALPHA")
+    ] = None,
+    seed: o.Seed = 0,
+    config: o.Config = None,
+    label: o.Label = None,
+    positive: o.Positive = None,
+    ignore: o.Ignore = None,
+    id: o.Id = None,
+    time: o.Time = None,
+    amount: o.Amount = None,
+    account: o.Account = None,
+    counterparty: o.Counterparty = None,
+    label_delay: o.LabelDelay = None,
+) -> None:
+    """Deal one file to several banks, and keep a test file apart."""
+    written = ringfence.split(**locals())
+    print(f"Read {written.rows_read:,} rows and dropped {written.duplicates:,} duplicates.")
+    for path, n_rows in (written.banks | {written.test: written.test_rows}).items():
+        if path is not None:
+            print(f"{n_rows:>12,} rows  {path}")
+
+
+@commands.command(epilog="Example: ringfence train north.csv south.csv --label is_fraud --out run")
+def train(
+    banks: Annotated[list[Path], Argument(help="One file for each bank.", metavar="FILE...")],
+    out: o.OutFolder,
+    label: o.Label = None,
+    model: Annotated[str, Option(help="trees or logistic.", metavar="NAME")] = "trees",
+    epsilon: Annotated[
+        float | None, Option(help="The privacy budget of the whole run.  [default: 1]")
+    ] = None,
+    delta: Annotated[float | None, Option(help="Its δ.  [default: 1e-6]")] = None,
+    exact: Annotated[bool, Option("--exact", help="Masks, but no noise and no ε.")] = False,
+    colluders: Annotated[int, Option(help="Banks that may side with the coordinator.")] = 1,
+    period: Annotated[
+        o.Text, Option(help="Train on these times only; END is left out.", metavar="START..END")
+    ] = None,
+    tune: Annotated[
+        str, Option(help="What the threshold is for: f1, alerts or money.", metavar="GOAL")
+    ] = "f1",
+    alert_budget: o.AlertBudget = 0.01,
+    review_cost: Annotated[float, Option(help="The cost of one alert, for --tune money.")] = 5.0,
+    compare: Annotated[bool, Option(help="Train again on fewer rows to measure the gain.")] = True,
+    simulate_banks: Annotated[
+        int | None, Option(help="Deal one file to N banks first.", metavar="N")
+    ] = None,
+    seed: o.Seed = 0,
+    config: o.Config = None,
+    positive: o.Positive = None,
+    ignore: o.Ignore = None,
+    id: o.Id = None,
+    time: o.Time = None,
+    amount: o.Amount = None,
+    account: o.Account = None,
+    counterparty: o.Counterparty = None,
+    label_delay: o.LabelDelay = None,
+) -> None:
+    """Train a shared model and each bank's own, and report the gain."""
+    settings: dict[str, Any] = dict(locals())
+    from ringfence.cli import display
+
+    with display.progress_bars() as progress:
+        run = ringfence.train(**settings, progress=progress)
+    display.show_run(run.report, out)

@@ -1,0 +1,66 @@
+"""The first question of a run: how many rows, and how many of them are positive."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ringfence.errors import FederationError
+from ringfence.federation.partition import Partition
+from ringfence.federation.queries import ONE, PrivateQuery, Shares
+from ringfence.learn.training import Training
+
+_SPEND = 0.01
+
+
+class LabelCounts(PrivateQuery, frozen=True, kw_only=True):
+    """How many rows there are of each label."""
+
+    @property
+    def size(self) -> int:
+        return 2
+
+    @property
+    def bound(self) -> float:
+        return 1.0
+
+    def shares(self, part: Partition) -> Shares:
+        return counting(part.labels, 2)
+
+
+def counting(cells: np.ndarray, n_cells: int) -> Shares:
+    """Each row counts once, in its cell."""
+    return Shares(ones(len(cells)), 1.0, lambda weights: tally(cells, weights[0], n_cells))
+
+
+def ones(n_rows: int) -> np.ndarray:
+    return np.full((1, n_rows), float(ONE))
+
+
+def tally(cells: np.ndarray, weights: np.ndarray, n_cells: int) -> np.ndarray:
+    """Each cell's sum of int64 weights, which float64 holds exactly up to 2**33 rows."""
+    return np.bincount(cells, weights, n_cells).astype(np.int64)
+
+
+class Census(NamedTuple):
+    negatives: float
+    positives: float
+
+    @property
+    def rows(self) -> float:
+        return self.negatives + self.positives
+
+    @property
+    def log_odds(self) -> float:
+        return math.log(max(self.positives, 0.5) / max(self.negatives, 0.5))
+
+
+def take_census(training: Training) -> Census:
+    counts, noise = training.ask(LabelCounts(spend=_SPEND))
+    if counts.min() < -8 * noise:
+        raise FederationError(
+            "The banks' row counts add up to less than nothing, so one of them answers falsely. "
+            "Run again with a robust rule, such as --aggregate multi-krum."
+        )
+    # A count below the noise is as likely to be about that large, and later steps divide by it.
+    return Census(*np.maximum(counts, noise).tolist())

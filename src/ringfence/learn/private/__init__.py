@@ -1,0 +1,1 @@
+"""Learners for noisy sums, which ask only for a few clipped numbers at a time."""

@@ -1,0 +1,67 @@
+"""`ringfence evaluate`: how a model does on labelled rows."""
+
+import msgspec
+import numpy as np
+
+from ringfence.data.columns import header
+from ringfence.data.encoding import encode_amounts, encode_labels
+from ringfence.data.labels import UNLABELLED
+from ringfence.data.reading import as_frame
+from ringfence.errors import RingfenceError
+from ringfence.metrics import Catch, Confusion, Figure, Ranking
+from ringfence.models.model import Model, Table
+
+
+class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
+    """None is "undefined", as an area is for rows of one label."""
+
+    rows: int
+    positives: int
+    auc_pr: float | None
+    auc_roc: float | None
+    auc_pr_interval: tuple[float, float] | None
+    auc_roc_interval: tuple[float, float] | None
+    threshold: float
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    confusion: Confusion
+    brier: float
+    mean_probability: float
+    alert_budget: float
+    catch: Catch
+
+
+def evaluate(
+    model: Model, table: Table, *, history: "Table | None" = None, alert_budget: float = 0.01
+) -> Evaluation:
+    """Measure the model on the table's labelled rows. Those with no label are history only."""
+    if not 0 < alert_budget < 1:
+        raise RingfenceError(f"--alert-budget is a share, such as 0.01. Got {alert_budget}.")
+    frame, roles = as_frame(table), model.schema.roles
+    labels = encode_labels(frame, roles)
+    if not (labelled := labels != UNLABELLED).any():
+        raise RingfenceError("No row has a label. To score such a file, use `ringfence score`.")
+    labels, p = labels[labelled], model.predict_proba(frame, history=history)[labelled, 1]
+    has_amounts = roles.amount is not None and roles.amount in header(frame)
+    ranking, confusion = Ranking(labels, p), Confusion.of(labels, p >= model.threshold)
+    pr, roc = map(Figure.of, ranking.areas())
+    return Evaluation(
+        rows=len(labels),
+        positives=int(labels.sum()),
+        auc_pr=pr.value if pr else None,
+        auc_roc=roc.value if roc else None,
+        auc_pr_interval=(pr.low, pr.high) if pr else None,
+        auc_roc_interval=(roc.low, roc.high) if roc else None,
+        threshold=model.threshold,
+        precision=confusion.precision,
+        recall=confusion.recall,
+        f1=confusion.f1,
+        confusion=confusion,
+        brier=float(np.mean((p - labels) ** 2)),
+        mean_probability=float(p.mean()),
+        alert_budget=alert_budget,
+        catch=ranking.catch(
+            alert_budget, encode_amounts(frame, roles)[labelled] if has_amounts else None
+        ),
+    )

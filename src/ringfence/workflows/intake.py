@@ -1,0 +1,129 @@
+"""From the tables that a user names to each bank's rows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from ringfence.data.columns import blaming
+from ringfence.data.inference import infer_schema
+from ringfence.data.preparation import FileSummary, prepare
+from ringfence.data.reading import as_frame
+from ringfence.data.rows import Rows
+from ringfence.data.schema import Schema
+from ringfence.data.screening import suspect_columns
+from ringfence.data.splitting import deal
+from ringfence.errors import RingfenceError
+from ringfence.kernels import threaded
+from ringfence.models.model import Table
+from ringfence.privacy.spending import Period
+from ringfence.workflows.plan import Plan, Progress
+
+Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
+
+MOST_BANKS = 500
+_UNFIT_FOR_A_FILE_NAME = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|^$')
+
+
+@dataclass(frozen=True)
+class Intake:
+    schema: Schema
+    rows: dict[str, Rows]
+    summaries: dict[str, FileSummary]
+    notes: list[str]
+
+
+def take_in(sources: Sources, plan: Plan, simulate_banks: int | None, progress: Progress) -> Intake:
+    named = _named(sources)
+    if simulate_banks is not None and len(named) > 1:
+        raise RingfenceError("--simulate-banks deals one file to many banks. Give just one file.")
+    frames, notes = {}, list[str]()
+    for bank, source in named.items():
+        frames[bank] = as_frame(source)
+        progress("Reading", len(frames), len(named))
+    schema = infer_schema(frames, plan.roles)
+    if simulate_banks is not None:
+        frames, notes = _simulated(frames.popitem()[1], simulate_banks, plan)
+
+    def prepared(bank: str) -> tuple[Rows, FileSummary]:
+        with blaming(bank):
+            return prepare_rows(frames[bank], schema, plan.period)
+
+    rows, summaries = (
+        dict(zip(frames, values, strict=True))
+        for values in zip(*threaded(prepared, list(frames)), strict=True)
+    )
+    _require_both_labels(rows)
+    return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows))
+
+
+def prepare_rows(
+    frame: pl.DataFrame, schema: Schema, period: Period | None
+) -> tuple[Rows, FileSummary]:
+    rows, summary = prepare(frame, schema)
+    if not len(rows):
+        raise RingfenceError("No row has a label. Fill in the labels, or leave the file out.")
+    if period is not None and rows.times is not None:
+        rows = rows.take(np.flatnonzero((period[0] <= rows.times) & (rows.times < period[1])))
+        if not len(rows):
+            raise RingfenceError("No labelled row is within --period. Widen it.")
+    return rows, summary
+
+
+def require_bank_names(names: Sequence[str]) -> None:
+    """A bank's name becomes its model's file name."""
+    if len(names) > MOST_BANKS:
+        raise RingfenceError(f"A run can have {MOST_BANKS} banks at most, not {len(names)}.")
+    taken = {"shared"}
+    for name in names:
+        if not isinstance(name, str) or len(name) > 100 or _UNFIT_FOR_A_FILE_NAME.search(name):
+            raise RingfenceError(f"{name!r} cannot name a bank. Use a short, plain file name.")
+        if name.casefold() in taken:
+            raise RingfenceError(
+                f"Two models would be named {name}.model. A bank takes its file's name, so give "
+                "each file a name of its own, other than 'shared'."
+            )
+        taken.add(name.casefold())
+
+
+def _named(sources: Sources) -> "dict[str, Table]":
+    if isinstance(sources, Mapping):
+        named = list(sources.items())
+    elif isinstance(sources, str | PathLike):
+        named = [(Path(sources).stem, sources)]
+    elif not isinstance(sources, Sequence):
+        named = [("bank", sources)]
+    elif all(isinstance(source, str | PathLike) for source in sources):
+        named = [(Path(source).stem, source) for source in sources]
+    else:
+        raise RingfenceError('Frames need the names of their banks, as in {"north": frame}.')
+    require_bank_names([name for name, _ in named])
+    return dict(named)
+
+
+def _simulated(
+    frame: pl.DataFrame, n_banks: int, plan: Plan
+) -> tuple[dict[str, pl.DataFrame], list[str]]:
+    if not 2 <= n_banks <= MOST_BANKS:
+        raise RingfenceError(f"--simulate-banks must be from 2 to {MOST_BANKS}, got {n_banks}.")
+    # First, or a row and its copy could land at two banks and both be kept.
+    distinct = frame.unique(maintain_order=True)
+    note = (
+        f"The {n_banks} banks are simulated: one file was dealt at random, after "
+        f"{frame.height - distinct.height:,} duplicate rows were dropped."
+    )
+    return deal(distinct, n_banks, roles=plan.roles, seed=plan.seed), [note]
+
+
+def _require_both_labels(banks: Mapping[str, Rows]) -> None:
+    positives = sum(np.count_nonzero(rows.labels) for rows in banks.values())
+    if positives in (0, sum(map(len, banks.values()))):
+        raise RingfenceError(
+            f"{'Every' if positives else 'No'} row is positive, so there is nothing to tell apart. "
+            "Check --label and --positive."
+        )

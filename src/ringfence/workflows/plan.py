@@ -1,0 +1,80 @@
+"""A training run's settings, checked before any work is done."""
+
+import math
+import secrets
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from ringfence.data.roles import Roles
+from ringfence.data.schema import Schema
+from ringfence.data.values import WrongTypeError, read_time
+from ringfence.errors import RingfenceError
+from ringfence.federation.terms import Terms
+from ringfence.learn.catalog import require_algorithm
+from ringfence.learn.thresholds import Tuning
+from ringfence.privacy.accounting import Budget
+from ringfence.privacy.spending import Period
+
+# Told of a task, the steps done, and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+
+def no_progress(task: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    roles: Roles
+    model: str = "trees"
+    budget: Budget | None = field(default_factory=Budget)
+    colluders: int = 1
+    period: Period | None = None
+    tuning: Tuning = field(default_factory=Tuning)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_algorithm(self.model)
+        if self.roles.label is None:
+            raise RingfenceError("Name the column to predict with --label, or in --config.")
+        if self.tuning.goal == "money" and self.roles.amount is None:
+            raise RingfenceError("--tune money needs the amounts. Name their column with --amount.")
+        if self.period is not None and self.roles.time is None:
+            raise RingfenceError("--period needs the rows' times. Name their column with --time.")
+        if self.colluders < 0:
+            raise RingfenceError(f"--colluders must be 0 or more, got {self.colluders}.")
+        if not 0 <= self.seed < 2**63:
+            raise RingfenceError(f"--seed must be a whole number from 0 up, got {self.seed}.")
+
+    def terms(self, banks: Iterable[str], schema: Schema) -> Terms:
+        """The terms of a new run."""
+        return Terms(
+            run=secrets.token_hex(8),
+            banks=tuple(sorted(banks)),
+            schema=schema,
+            budget=self.budget,
+            colluders=self.colluders,
+            period=self.period,
+        )
+
+
+def choose_budget(*, epsilon: float | None, delta: float | None, exact: bool) -> Budget | None:
+    given = {name: v for name, v in (("epsilon", epsilon), ("delta", delta)) if v is not None}
+    if exact and given:
+        raise RingfenceError("--exact adds no noise, so it has no ε or δ. Give one or the other.")
+    return None if exact else Budget(**given)
+
+
+def parse_period(text: str | None, roles: Roles) -> Period | None:
+    """From `START..END`, where END is the first moment left out."""
+    if text is None:
+        return None
+    try:
+        start, end = (read_time(part.strip(), roles.time_unit) for part in text.split(".."))
+    except (ValueError, WrongTypeError):
+        start = end = math.nan
+    if not start < end:
+        raise RingfenceError(
+            f"--period must be two times in order, such as 2024-01-01..2024-04-01. Got {text!r}."
+        )
+    return start, end

@@ -1,0 +1,202 @@
+"""What a training run found: the contents of report.json, which report.html shows."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+
+from ringfence.bank.registry import describe
+from ringfence.data.preparation import FileSummary
+from ringfence.kernels import threaded
+from ringfence.metrics import Areas, Catch, Confusion, Figure, Ranking
+from ringfence.models.model import Model
+from ringfence.models.record import Protection, Round
+from ringfence.privacy.ledger import Answered
+from ringfence.privacy.spending import Spent
+from ringfence.workflows.comparison import Comparison, Outcome
+from ringfence.workflows.intake import Intake
+from ringfence.workflows.plan import Plan
+
+CONTESTANTS = ("alone", "federated", "shared", "exact", "pooled")
+
+
+class Quality(msgspec.Struct, frozen=True, kw_only=True):
+    """None is "undefined": the rows tested had only one label."""
+
+    auc_pr: Figure | None
+    auc_roc: Figure | None
+
+
+class Result(Quality, frozen=True, kw_only=True):
+    confusion: Confusion  # at the model's own threshold
+    catch: Catch  # within the alert budget
+    curve: list[tuple[float, float]]  # (recall, precision)
+
+
+class BankReport(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    file: FileSummary
+    threshold: float
+    shared_weight: float
+    tested_rows: int
+    tested_positives: int
+    tested_money: float | None  # in the positive rows
+    results: dict[str, Result]
+    gain: Quality | None  # federated less alone, on the same rows
+    epsilon_in_total: float | None  # over all runs in the ledger
+    exact_runs: int | None
+
+
+class Disclosure(msgspec.Struct, frozen=True, kw_only=True):
+    """One kind of message that left each bank."""
+
+    query: str
+    description: str
+    messages: int
+    bytes: int
+    budget_share: float
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    confidential: bool = True  # it holds figures without noise, from every bank's rows
+    created: str
+    model: str
+    label: str | None
+    features: list[str]
+    protection: Protection
+    basis: str
+    alert_budget: float
+    notes: list[str]
+    mean: dict[str, Quality]  # over the banks for which it is defined
+    mean_gain: Quality | None
+    banks: list[BankReport]
+    convergence: dict[str, list[tuple[int, float]]]  # (round, held-out AUC-PR)
+    rounds: tuple[Round, ...]
+    left_each_bank: list[Disclosure]
+
+
+def build_report(
+    intake: Intake,
+    plan: Plan,
+    models: Mapping[str, Model],
+    comparison: Comparison,
+    answered: Sequence[Answered],
+    spent: Mapping[str, Spent],
+) -> Report:
+    measured = threaded(
+        lambda item: _measure(*item, plan), list(enumerate(comparison.outcomes.values()))
+    )
+    banks = [
+        _bank_report(name, intake.summaries[name], models[name], outcome, *found, spent.get(name))
+        for (name, outcome), found in zip(comparison.outcomes.items(), measured, strict=True)
+    ]
+    mean = _mean_areas([areas for _, areas in measured])
+    record = next(iter(models.values())).record
+    return Report(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        model=plan.model,
+        label=intake.schema.roles.label,
+        features=[feature.name for feature in intake.schema.features],
+        protection=record.protection,
+        basis=comparison.basis,
+        alert_budget=plan.tuning.alert_budget,
+        notes=intake.notes + _file_notes(intake.summaries),
+        mean={name: _quality(areas) for name, areas in mean.items()},
+        mean_gain=_gain(mean),
+        banks=banks,
+        convergence=comparison.convergence,
+        rounds=record.rounds,
+        left_each_bank=disclosures(answered),
+    )
+
+
+def disclosures(answered: Sequence[Answered]) -> list[Disclosure]:
+    by_query = defaultdict(list)
+    for answer in answered:
+        by_query[answer.query].append(answer)
+    return [
+        Disclosure(
+            query=query,
+            description=describe(query),
+            messages=len(answers),
+            bytes=sum(answer.size for answer in answers),
+            budget_share=sum(answer.spend for answer in answers),
+        )
+        for query, answers in by_query.items()
+    ]
+
+
+def _measure(seed: int, outcome: Outcome, plan: Plan) -> tuple[dict[str, Result], dict[str, Areas]]:
+    results, areas = {}, {}
+    for name in CONTESTANTS:
+        if (tested := outcome.tested.get(name)) is not None and len(outcome.labels):
+            ranking = Ranking(outcome.labels, tested.margins)
+            areas[name] = ranking.areas(seed)
+            results[name] = Result(
+                **msgspec.structs.asdict(_quality(areas[name])),
+                confusion=Confusion.of(outcome.labels, tested.flagged),
+                catch=ranking.catch(plan.tuning.alert_budget, outcome.amounts),
+                curve=ranking.curve(),
+            )
+    return results, areas
+
+
+def _bank_report(
+    name: str,
+    file: FileSummary,
+    model: Model,
+    outcome: Outcome,
+    results: dict[str, Result],
+    areas: dict[str, Areas],
+    spent: Spent | None,
+) -> BankReport:
+    amounts, positive = outcome.amounts, outcome.labels == 1
+    return BankReport(
+        name=name,
+        file=file,
+        threshold=model.threshold,
+        shared_weight=model.record.shared_weight,
+        tested_rows=len(positive),
+        tested_positives=int(positive.sum()),
+        tested_money=None if amounts is None else float(np.nansum(np.abs(amounts[positive]))),
+        results=results,
+        gain=_gain(areas),
+        epsilon_in_total=spent.epsilon if spent else None,
+        exact_runs=spent.exact_runs if spent else None,
+    )
+
+
+def _quality(areas: Areas) -> Quality:
+    return Quality(auc_pr=Figure.of(areas.auc_pr), auc_roc=Figure.of(areas.auc_roc))
+
+
+def _gain(areas: dict[str, Areas]) -> Quality | None:
+    if "federated" not in areas:
+        return None
+    return _quality(Areas(*np.subtract(areas["federated"], areas["alone"])))
+
+
+def _mean_areas(banks: list[dict[str, Areas]]) -> dict[str, Areas]:
+    defined = [bank for bank in banks if bank and not np.isnan(bank["alone"].auc_pr[0])]
+    means = {}
+    for name in defined[0] if defined else ():
+        samples = np.array([bank[name] for bank in defined])
+        # A resample that lost all of a bank's positives keeps that bank's own value.
+        means[name] = Areas(*np.where(np.isnan(samples), samples[..., :1], samples).mean(axis=0))
+    return means
+
+
+def _file_notes(summaries: Mapping[str, FileSummary]) -> list[str]:
+    notes = []
+    if duplicates := sum(summary.duplicates for summary in summaries.values()):
+        notes.append(f"Duplicate rows dropped for training: {duplicates:,}.")
+    if unlabelled := sum(summary.unlabelled for summary in summaries.values()):
+        notes.append(f"Rows with no label, not trained on: {unlabelled:,}.")
+    for bank, summary in summaries.items():
+        if cells := ", ".join(f"{n:,} in '{c}'" for c, n in summary.unreadable_cells.items()):
+            notes.append(f"{bank}: cells that could not be read, and count as missing: {cells}.")
+        if not summary.positives:
+            notes.append(f"{bank} has no positive rows, so its AUC is undefined.")
+    return notes

@@ -1,0 +1,64 @@
+"""report.html: one file, with no script and nothing to fetch, that also prints well."""
+
+from functools import cache
+
+import jinja2
+
+from ringfence.metrics import Figure
+from ringfence.workflows.report import Quality, Report
+
+NAMES = {
+    "alone": "Alone",
+    "federated": "Federated",
+    "shared": "Shared only",
+    "exact": "Exact",
+    "pooled": "Pooled",
+}
+
+
+def render_report(report: Report) -> str:
+    return _templates().get_template("report.html").render(report=report, names=NAMES)
+
+
+def score(figure: Figure | None) -> str:
+    return "undefined" if figure is None else f"{figure.value:.3f}"
+
+
+def signed(figure: Figure | None) -> str:
+    return "undefined" if figure is None else f"{figure.value:+.3f}"
+
+
+def interval(figure: Figure | None, sign: str = "") -> str:
+    return "" if figure is None else f"{figure.low:{sign}.3f} to {figure.high:{sign}.3f}"
+
+
+def verdict(gain: Quality | None) -> str:
+    """Whether the gain in AUC-PR is more than the luck of which rows were tested."""
+    if gain is None or gain.auc_pr is None:
+        return "unknown"
+    return "better" if gain.auc_pr.low > 0 else "worse" if gain.auc_pr.high < 0 else "unclear"
+
+
+def _percent(share: float | None, digits: int = 0) -> str:
+    return "undefined" if share is None else f"{share:.{digits}%}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ringfence.workflows"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "score": score,
+        "signed": signed,
+        "interval": interval,
+        "verdict": verdict,
+        "percent": _percent,
+        "whole": "{:,.0f}".format,
+        "point": lambda round_: (round_.number, round_.loss),
+    }
+    return environment

@@ -1,0 +1,172 @@
+"""`ringfence train`: the shared model, each bank's own, and the report."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Unpack
+
+import msgspec
+
+from ringfence.bank.in_process import InProcess
+from ringfence.data.roles import RoleOptions, resolve_roles
+from ringfence.errors import RingfenceError
+from ringfence.files import replacing
+from ringfence.kernels import threaded
+from ringfence.learn.blending import Blended
+from ringfence.learn.catalog import fit
+from ringfence.learn.thresholds import Tuning
+from ringfence.learn.training import Training, Watcher
+from ringfence.models.model import Model
+from ringfence.models.record import Goal
+from ringfence.privacy.ledger import Ledger
+from ringfence.workflows import comparison
+from ringfence.workflows.fitting import fit_alone, join, to_model
+from ringfence.workflows.intake import Intake, Sources, take_in
+from ringfence.workflows.plan import Plan, Progress, choose_budget, no_progress, parse_period
+from ringfence.workflows.report import Report, build_report
+from ringfence.workflows.report_page import render_report
+
+LEDGER_NAME = "ledger.db"
+
+
+@dataclass
+class Run:
+    shared: Model | None  # None with one bank, as nothing was shared
+    models: dict[str, Model]  # each bank's own; confidential
+    _build_report: Callable[[], Report]
+
+    @cached_property
+    def report(self) -> Report:
+        return self._build_report()
+
+    def save(self, out: str | PathLike[str]) -> None:
+        """Write the models and the report. No file is replaced until all are ready."""
+        models = self.models | ({"shared": self.shared} if self.shared else {})
+        files = {f"{name}.model": model.to_bytes() for name, model in models.items()}
+        files["report.json"] = msgspec.json.encode(self.report)
+        files["report.html"] = render_report(self.report).encode()
+        with ExitStack() as pending:
+            for name, data in files.items():
+                pending.enter_context(replacing(Path(out, name))).write_bytes(data)
+
+
+def train(
+    banks: Sources,
+    *,
+    out: str | PathLike[str] | None = None,
+    model: str = "trees",
+    epsilon: float | None = None,
+    delta: float | None = None,
+    exact: bool = False,
+    colluders: int = 1,
+    period: str | None = None,
+    tune: Goal = "f1",
+    alert_budget: float = 0.01,
+    review_cost: float = 5.0,
+    compare: bool = True,
+    simulate_banks: int | None = None,
+    seed: int = 0,
+    notes: Sequence[str] = (),
+    progress: Progress = no_progress,
+    **columns: Unpack[RoleOptions],
+) -> Run:
+    """Train one model across banks, and give each bank its own blend of it.
+
+    `banks` maps names to frames or files, or lists files. The keywords are the options of
+    `ringfence train`. With `out`, the models, the report and the ledger are written there.
+    `notes` are shown at the top of the report.
+
+    >>> run = ringfence.train({"north": north, "south": south}, label="is_fraud")
+    >>> run.models["north"].predict_proba(new_rows)[:, 1]
+    """
+    roles = resolve_roles(**columns)
+    plan = Plan(
+        roles=roles,
+        model=model,
+        budget=choose_budget(epsilon=epsilon, delta=delta, exact=exact),
+        colluders=colluders,
+        period=parse_period(period, roles),
+        tuning=Tuning(goal=tune, alert_budget=alert_budget, review_cost=review_cost),
+        seed=seed,
+    )
+    ledger = None if out is None else _ledger_in(Path(out))
+    intake = take_in(banks, plan, simulate_banks, progress)
+    intake.notes[:0] = notes
+    run = _run(intake, plan, ledger, progress, compare=compare)
+    if out is not None:
+        intake.notes.extend(_left_from_earlier_runs(Path(out), run))
+        run.save(out)
+    return run
+
+
+def _ledger_in(out: Path) -> Ledger:
+    if out.exists() and not out.is_dir():
+        raise RingfenceError(f"--out names a folder, but {out} is a file. Choose another name.")
+    ledger = Ledger(out / LEDGER_NAME)
+    ledger.debits()  # a damaged ledger is refused before any work
+    return ledger
+
+
+def _run(
+    intake: Intake, plan: Plan, ledger: Ledger | None, progress: Progress, *, compare: bool
+) -> Run:
+    banks = intake.rows
+    terms = plan.terms(banks, intake.schema)
+    contestants = {bank: {"alone": own} for bank, own in _fit_each(intake, plan, progress).items()}
+    shared, rounds, answered = None, [], []
+    if len(banks) > 1:
+        runner = InProcess(banks, terms)
+        watcher = _watcher(progress, "Training together")
+        training = Training(federation=runner.federation, seed=plan.seed, watcher=watcher)
+        with runner.charged_to(ledger):
+            fitted = fit(plan.model, training, plan.tuning)
+        progress("Training together", 1, 1)
+        private, rounds, answered = (
+            training.private,
+            training.rounds,
+            runner.answered[terms.banks[0]],
+        )
+        shared = to_model(fitted, None, terms, plan, rounds)
+        for bank, margins in runner.margins().items():
+            own = contestants[bank]["alone"]
+            blended = join(banks[bank], own, fitted.blend, margins, plan, private=private)
+            contestants[bank]["federated"] = blended
+        del runner, training  # their bins and margins are as large as the table
+    models = {
+        bank: to_model(fits.get("federated", fits["alone"]), bank, terms, plan, rounds)
+        for bank, fits in contestants.items()
+    }
+    spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
+    tested = (
+        comparison.compare(banks, terms, plan, progress)
+        if compare
+        else comparison.out_of_fold(banks, contestants)
+    )
+    return Run(shared, models, lambda: build_report(intake, plan, models, tested, answered, spent))
+
+
+def _fit_each(intake: Intake, plan: Plan, progress: Progress) -> dict[str, Blended]:
+    task, done = "Training alone", list[str]()
+    watcher = _watcher(progress, task) if len(intake.rows) == 1 else None
+
+    def fit_one(bank: str) -> Blended:
+        model = fit_alone(intake.rows[bank], intake.schema, plan, watcher)
+        done.append(bank)
+        progress(task, len(done), len(intake.rows))
+        return model
+
+    progress(task, 0, len(intake.rows))
+    return dict(zip(intake.rows, threaded(fit_one, list(intake.rows)), strict=True))
+
+
+def _watcher(progress: Progress, task: str) -> Watcher:
+    return lambda round_, of, _: progress(task, round_.number, of)
+
+
+def _left_from_earlier_runs(out: Path, run: Run) -> list[str]:
+    written = {*run.models, *(["shared"] if run.shared else [])}
+    stale = ", ".join(sorted(p.name for p in out.glob("*.model") if p.stem not in written))
+    return [f"These files are from an earlier run, not from this one: {stale}."] if stale else []
