@@ -5,11 +5,12 @@ payments, every kind of look-alike among them; the other three kinds of fraud ar
 Flagged means review or above. An engine that abstains has not flagged.
 The defaults were chosen on seeds 0 and 1.
 
-    python benchmarks/engines.py [SEED]
+    python benchmarks/engines.py [SEED...]
 """
 
 import sys
 import time
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from ringfence.data.history import History
 from ringfence.data.simulator import FRAUDS, LOOK_ALIKES, simulate
 from ringfence.decide.engines import Engines
 
-UNSEEN_SEED = 2026
+UNSEEN_SEEDS = range(101, 106)
 
 
 def replay(payments: pl.DataFrame) -> tuple[pl.DataFrame, float, float]:
@@ -39,27 +40,33 @@ def replay(payments: pl.DataFrame) -> tuple[pl.DataFrame, float, float]:
     return frame, *(1e6 * seconds / len(records))
 
 
-def main(seed: int) -> None:
-    payments = simulate(seed=seed)
-    flags, history_time, engine_time = replay(payments)
-    honest = payments["is_fraud"] == 0
-    print(f"Simulated data, seed {seed}: {len(payments):,} payments, {honest.sum():,} honest\n")
-    print("engine        frauds  look-alikes  precision  recall     F1  false positives")
-    for kind in [*FRAUDS, "any"]:
-        kinds = [kind] if kind in FRAUDS else list(FRAUDS)
-        flagged = flags.select(pl.any_horizontal(kinds)).to_series()
-        frauds, alike = (
-            payments["scenario"].is_in([name for k in kinds for name in scenarios[k]])
-            for scenarios in (FRAUDS, LOOK_ALIKES)
-        )
-        caught, mistaken = (flagged & frauds).sum(), (flagged & honest).sum()
-        print(
-            f"{kind:<13}{frauds.sum():>7,}{alike.sum():>13,}{caught / (caught + mistaken):>11.3f}"
-            f"{caught / frauds.sum():>8.3f}{2 * caught / (caught + mistaken + frauds.sum()):>7.3f}"
-            f"{mistaken / honest.sum():>17.3%}"
-        )
-    print(f"\nCPU time a payment: history {history_time:.0f} µs, engines {engine_time:.0f} µs")
+def figures(payments: pl.DataFrame, flags: pl.DataFrame, kinds: list[str]) -> list[float]:
+    """Frauds, look-alikes, precision, recall, F1 and false positive rate."""
+    flagged, honest = flags.select(pl.any_horizontal(kinds)).to_series(), payments["is_fraud"] == 0
+    frauds, alike = (
+        payments["scenario"].is_in([name for kind in kinds for name in scenarios[kind]])
+        for scenarios in (FRAUDS, LOOK_ALIKES)
+    )
+    n, caught, mistaken = frauds.sum(), (flagged & frauds).sum(), (flagged & honest).sum()
+    f1 = 2 * caught / (caught + mistaken + n)
+    return [n, alike.sum(), caught / (caught + mistaken), caught / n, f1, mistaken / honest.sum()]
+
+
+def main(seeds: Sequence[int]) -> None:
+    groups = {kind: [kind] for kind in FRAUDS} | {"any": list(FRAUDS)}
+    results, times = [], []
+    for seed in seeds:
+        payments = simulate(seed=seed)
+        flags, *microseconds = replay(payments)
+        results.append([figures(payments, flags, kinds) for kinds in groups.values()])
+        times.append(microseconds)
+    print(f"Simulated data: means over seeds {list(seeds)}, of {len(payments):,} payments each\n")
+    print("engine        frauds  look-alikes  precision  recall     F1  false positives  worst F1")
+    row = "{:<13}{:>7,.0f}{:>13,.0f}{:>11.3f}{:>8.3f}{:>7.3f}{:>17.3%}{:>10.3f}"
+    for name, by_seed in zip(groups, np.swapaxes(results, 0, 1), strict=True):
+        print(row.format(name, *by_seed.mean(axis=0), by_seed[:, 4].min()))
+    print("\nCPU a payment: history {:.0f} µs, engines {:.0f} µs".format(*np.mean(times, axis=0)))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else UNSEEN_SEED)
+    main([int(seed) for seed in sys.argv[1:]] or UNSEEN_SEEDS)

@@ -172,12 +172,14 @@ def bust_out(p: Facts, r: Rules) -> float:
 
 
 @factor(
-    "amount times_usual category",
+    "amount times_usual category monthly_income",
     "{r.currency} {p.amount:,.0f} is a costly purchase for this account.",
 )
 def costly_purchase(p: Facts, r: Rules) -> float:
+    """Income is a second yardstick, as earlier frauds raise the usual amount."""
     resaleable = p.category in r.resaleable_categories
-    return _size(p, r, r.resaleable_times_usual if resaleable else r.costly_times_usual)
+    size = _size(p, r, r.resaleable_times_usual if resaleable else r.costly_times_usual)
+    return _either(size, r.costly_months_of_income(_months_of_income(p)))
 
 
 def _size(p: Facts, r: Rules, against_usual: Callable[[float], float]) -> float:
