@@ -102,6 +102,14 @@ def _count_with(log: np.ndarray, party: float) -> float:
 
 
 @kernel
+def _includes(log: np.ndarray, party: float) -> bool:
+    i = 0
+    while i < len(log) and log[i, OTHER] != party:
+        i += 1
+    return i < len(log)
+
+
+@kernel
 def _bit(party: float) -> int:
     """One of 64 bits. A set of them rules most parties out without a search."""
     return 0 if math.isnan(party) else 1 << (int(party) & 63)
@@ -112,7 +120,7 @@ def _count_parties(log: np.ndarray) -> float:
     n, seen = 0, 0
     for i in range(len(log)):
         bit = _bit(log[i, OTHER])
-        n += bit != 0 and (seen & bit == 0 or _count_with(log[:i], log[i, OTHER]) == 0)
+        n += bit != 0 and (seen & bit == 0 or not _includes(log[:i], log[i, OTHER]))
         seen |= bit
     return float(n)
 
@@ -129,7 +137,7 @@ def _cycle_length(received: np.ndarray, onward: np.ndarray, payer: float, payee:
         seen |= _bit(onward[i, OTHER])
     for i in range(len(received)):
         middle, time = received[i, OTHER], received[i, TIME]
-        if seen & _bit(middle) and _count_with(_until(onward, time), middle) > 0:
+        if seen & _bit(middle) and _includes(_until(onward, time), middle):
             return 3.0
     return 0.0
 
