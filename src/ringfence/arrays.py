@@ -15,8 +15,10 @@ class _Packed(msgspec.Struct, forbid_unknown_fields=True):
     data: bytes
 
 
-def pack_array(value: Any) -> _Packed:
+def pack_array(value: Any) -> Any:
     """msgspec's `enc_hook`."""
+    if isinstance(value, np.generic):
+        return value.item()
     if not isinstance(value, np.ndarray) or value.dtype.str not in get_args(NumberType):
         raise NotImplementedError(f"cannot pack a {type(value).__name__}")
     return _Packed(value.dtype.str, value.shape, value.tobytes())

@@ -9,7 +9,7 @@ import numpy as np
 from ringfence.bank.holdings import Holdings
 from ringfence.bank.policy import Policy
 from ringfence.bank.refusals import Reason, RefusalError
-from ringfence.bank.registry import Request, decode_request, encode
+from ringfence.bank.registry import PRIVATE_STEPS, Request, decode_request, encode
 from ringfence.federation.queries import MOST_CELLS, PrivateQuery, Query
 from ringfence.federation.terms import Terms
 from ringfence.privacy.clipping import require_bound
@@ -94,6 +94,8 @@ class Door:
             return Reason.OUT_OF_ORDER
         if self.bank not in request.roster:
             return Reason.MEMBERS
+        if self._terms.budget and not all(isinstance(s, PRIVATE_STEPS) for s in request.steps):
+            return Reason.NOT_PRIVATE
         if reason := self._policy.objection_to_roster(self._terms, request.roster):
             return reason
         return None if request.query is None else self._objection_to_query(request.query)

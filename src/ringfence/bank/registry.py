@@ -15,6 +15,7 @@ from ringfence.learn.private import descent, trees
 
 QUERIES: tuple[type[Query], ...] = (
     census.LabelCounts,
+    census.PositiveAccounts,
     sketch.GridCounts,
     categories.BucketCounts,
     categories.BucketLabels,
@@ -25,18 +26,22 @@ QUERIES: tuple[type[Query], ...] = (
     calibration.ScoreCounts,
     calibration.PositiveAmounts,
 )
-STEPS: tuple[type[Step], ...] = (
+# What these do to a row provably depends on no other row, not even through rounding.
+PRIVATE_STEPS: tuple[type[Step], ...] = (
     bins.Bin,
+    descent.SetBasis,
+    descent.SetCurves,
+    trees.AddTrees,
+    catalog.Rescale,
+)
+STEPS: tuple[type[Step], ...] = (
+    *PRIVATE_STEPS,
     boosting.StartBoosting,
     boosting.PlantTrees,
     boosting.SplitLevel,
     boosting.AddFoldTrees,
     boosting.FinishBoosting,
     logistic.SetFoldWeights,
-    descent.SetBasis,
-    descent.SetCurves,
-    trees.AddTrees,
-    catalog.Rescale,
 )
 
 if TYPE_CHECKING:

@@ -28,9 +28,9 @@ def blend_models(
     """Weigh the two by how well they predict the bank's rows, which drops a poisoned model."""
     rarer = min(np.count_nonzero(rows.labels), np.count_nonzero(rows.labels == 0))
     # An exact shared model has already learned all that the bank's rows teach, unless it differs.
-    expected = (0.5 if private else 0.15) * rarer / (rarer + 8)
+    expected = (0.6 if private else 0.1) * rarer / (rarer + 4)
     margins = np.array([own.margins, shared.margins])
-    weights, shift = fit_mix(margins, rows.labels, 1.0, prior=[expected, 1 - expected])
+    weights, shift = fit_mix(margins, rows.labels, 1.0, prior=[expected, 1 - expected], doubt=0.08)
     mixed = weights @ margins + shift
     return Blended(
         own.blend.scaled(weights[0], shift) + shared.blend.scaled(weights[1]),

@@ -55,7 +55,7 @@ class PositiveAmounts(PrivateQuery, frozen=True, kw_only=True):
 
 
 def calibrate(
-    training: Training, census: Census, model: Blend, tuning: Tuning
+    training: Training, census: Census, model: Blend, tuning: Tuning, *, adjust: bool
 ) -> tuple[Blend, float, tuple[float, float]]:
     """The calibrated model, its threshold, and the (slope, shift) that were applied."""
     spend = SPEND / 2 if tuning.goal == "money" else SPEND
@@ -66,9 +66,7 @@ def calibrate(
     centres = np.r_[cuts[0] - width / 2, cuts + width / 2]
     positives, rows = counts[1::2], counts[::2] + counts[1::2]
 
-    trust = _trust(centres, rows, noise)
-    (slope,), shift = fit_mix(centres[None], trust * positives, trust * rows, prior=[1.0])
-    slope = max(float(slope), 0.05)  # never flat, or the ranking would be lost
+    slope, shift = _platt_scaling(centres, positives, rows, noise) if adjust else (1.0, 0.0)
 
     amounts = None
     if tuning.goal == "money":
@@ -79,11 +77,17 @@ def calibrate(
     return model.scaled(slope, shift), tune_threshold(scored, tuning), (slope, shift)
 
 
-def _trust(margins: np.ndarray, rows: np.ndarray, noise: float) -> np.ndarray:
-    """The share of each range's variance that comes from its rows and not from the noise."""
+def _platt_scaling(
+    margins: np.ndarray, positives: np.ndarray, rows: np.ndarray, noise: float
+) -> tuple[float, float]:
     p = probabilities(margins)
+    # A range counts by the share of its variance that comes from its rows and not from the noise.
     of_rows = np.maximum(rows - 2 * noise, 0) * p * (1 - p)
-    return of_rows / np.maximum(of_rows + noise**2 * (p**2 + (1 - p) ** 2), 1e-300)
+    trust = of_rows / np.maximum(of_rows + noise**2 * (p**2 + (1 - p) ** 2), 1e-300)
+    (slope,), shift = fit_mix(
+        margins[None], trust * positives, trust * rows, prior=[1.0], doubt=0.25
+    )
+    return max(float(slope), 0.05), shift  # never flat, or the ranking would be lost
 
 
 def _believable(rows: np.ndarray) -> np.ndarray:
@@ -98,4 +102,4 @@ def _mean_positive_amount(
 ) -> float:
     cap = tuning.review_cost * (100 if training.private else 10_000)
     (total,), noise = training.ask(PositiveAmounts(cap=cap, spend=spend))
-    return cap * max(total, noise) / max(census.positives, 1)
+    return cap * max(total, noise) / max(census.positives, census.rarer, 1)

@@ -22,11 +22,12 @@ Learner = Callable[[Training, Census], Blend]
 class Algorithm(NamedTuple):
     exact: Learner
     private: Learner
+    self_calibrated: bool = False  # true of the exact shared fit, which then stays as it is
 
 
 ALGORITHMS = {
     "trees": Algorithm(fit_trees, fit_private_trees),
-    "logistic": Algorithm(fit_logistic, fit_private_logistic),
+    "logistic": Algorithm(fit_logistic, fit_private_logistic, self_calibrated=True),
 }
 
 
@@ -50,13 +51,13 @@ def require_algorithm(name: str) -> None:
 
 def fit(name: str, training: Training, tuning: Tuning) -> Fitted:
     """Train and calibrate a model. The rows are left with its calibrated margins."""
-    census = take_census(training)
-    if min(census) and training.federation.terms.shared_features:
-        algorithm = ALGORITHMS[name]
+    algorithm, census = ALGORITHMS[name], take_census(training)
+    if census.rarer and training.federation.terms.shared_features:
         model = (algorithm.private if training.private else algorithm.exact)(training, census)
     else:  # with one label only, there is nothing to learn but that
         model = Blend(census.log_odds)
         training.federation.tell(Rescale(slope=0.0, shift=model.bias))
-    model, threshold, (slope, shift) = calibrate(training, census, model, tuning)
+    adjust = training.private or training.own or not algorithm.self_calibrated
+    model, threshold, (slope, shift) = calibrate(training, census, model, tuning, adjust=adjust)
     training.federation.tell(Rescale(slope=slope, shift=shift))
     return Fitted(model, threshold)

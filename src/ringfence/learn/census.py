@@ -1,7 +1,7 @@
 """The first question of a run: how many rows, and how many of them are positive."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,6 +28,22 @@ class LabelCounts(PrivateQuery, frozen=True, kw_only=True):
         return counting(part.labels, 2)
 
 
+class PositiveAccounts(PrivateQuery, frozen=True, kw_only=True):
+    """How many accounts have a positive row."""
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def bound(self) -> float:
+        return 1.0
+
+    def shares(self, part: Partition) -> Shares:
+        # Clipping is what makes an account's positive rows count as one.
+        return Shares(ones(len(part)) * part.labels, 1.0, lambda weights: weights.sum(axis=1))
+
+
 def counting(cells: np.ndarray, n_cells: int) -> Shares:
     """Each row counts once, in its cell."""
     return Shares(ones(len(cells)), 1.0, lambda weights: tally(cells, weights[0], n_cells))
@@ -42,9 +58,13 @@ def tally(cells: np.ndarray, weights: np.ndarray, n_cells: int) -> np.ndarray:
     return np.bincount(cells, weights, n_cells).astype(np.int64)
 
 
-class Census(NamedTuple):
+@dataclass(frozen=True)
+class Census:
+    """Counts of rows. Where ε protects accounts, an account's rows count as one between them."""
+
     negatives: float
     positives: float
+    rarer: float  # the rows, or accounts, that have the rarer label
 
     @property
     def rows(self) -> float:
@@ -63,4 +83,9 @@ def take_census(training: Training) -> Census:
             "Run again with a robust rule, such as --aggregate multi-krum."
         )
     # A count below the noise is as likely to be about that large, and later steps divide by it.
-    return Census(*np.maximum(counts, noise).tolist())
+    negatives, positives = np.maximum(counts, noise).tolist()
+    rarer = min(negatives, positives)
+    if training.private and training.federation.terms.unit == "account":
+        (accounts,), _ = training.ask(PositiveAccounts(spend=_SPEND))
+        rarer = min(negatives, max(positives, float(accounts)))
+    return Census(negatives, positives, rarer)

@@ -45,6 +45,6 @@ class Training:
     def report(
         self, stage: str, model: Callable[[], Blend], *, of: int, loss: float | None = None
     ) -> None:
-        self.rounds.append(Round(len(self.rounds) + 1, stage, loss, self.spent))
+        self.rounds.append(Round(len(self.rounds) + 1, stage, loss and float(loss), self.spent))
         if self.watcher is not None:
             self.watcher(self.rounds[-1], of, model)

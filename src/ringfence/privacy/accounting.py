@@ -32,6 +32,8 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise RingfenceError(
                 f"delta must be from 1e-15 to 0.001, got {self.delta}. The default is 1e-6."
             )
+        # So that 1 and 1.0 are the same bytes, which banks sign and models are named by.
+        msgspec.structs.force_setattr(self, "epsilon", float(self.epsilon))
 
     def noise(self, spend: float) -> float:
         """The standard deviation, for sensitivity 1, that spends this share of the budget."""

@@ -114,7 +114,9 @@ def _folds(banks: Mapping[str, Rows], seed: int) -> Iterator[_Trial]:
     for fold in range(FOLDS):
         if fold * fewest >= FOLDS * _POSITIVES_WANTED or fold * n_rows >= FOLDS * _ROWS_WANTED:
             return
-        yield {bank: (f != fold, f == fold) for bank, f in of_rows.items()}
+        # A bank whose few rows all fall in the fold keeps them to train on.
+        held = {bank: (f == fold) & (f != fold).any() for bank, f in of_rows.items()}
+        yield {bank: (~out, out) for bank, out in held.items()}
 
 
 def _run_all(

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
-
 from ringfence.data.simulator import ROLES, simulate
 from ringfence.workflows.plan import Progress, no_progress
 from ringfence.workflows.train import Run, train
@@ -12,10 +10,18 @@ SIMULATED = "All payments here are simulated. The figures say nothing of real ba
 
 
 def demo(out: Path, *, seed: int = 0, progress: Progress = no_progress) -> Run:
-    progress("Simulating", 0, 1)
-    payments = simulate(n_payments=300_000, days=15, seed=seed)
-    banks = {str(name): rows for (name,), rows in payments.sort("bank", "time").group_by("bank")}
-    progress("Simulating", 1, 1)
-    roles = msgspec.structs.asdict(msgspec.structs.replace(ROLES, label_delay=24 * 3600))
-    banks = dict(sorted(banks.items()))
-    return train(banks, out=out, seed=seed, notes=[SIMULATED], progress=progress, **roles)
+    """The banks range from hundreds of known frauds to about twenty, and ε protects each row."""
+    payments = simulate(n_payments=60_000, days=30, seed=seed).drop("account", "counterparty")
+    banks = {bank: payments.filter(bank=bank) for bank in payments["bank"].unique().sort()}
+    return train(
+        banks,
+        out=out,
+        label=ROLES.label,
+        id=ROLES.id,
+        time=ROLES.time,
+        amount=ROLES.amount,
+        ignore=ROLES.ignore,
+        seed=seed,
+        notes=[SIMULATED],
+        progress=progress,
+    )

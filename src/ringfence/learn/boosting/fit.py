@@ -39,23 +39,32 @@ _ROWS_SAMPLED = 12_000
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     depth: int = 4
-    rate: float = 0.2
+    rate: float = 0.3
     penalty: float = 3.0  # on a leaf's square, as XGBoost's lambda
-    largest_step: float = 4.0  # Newton's step overshoots where positives are rare
+    largest_step: float = 3.0  # Newton's step overshoots where positives are rare
     column_share: float = 0.5
-    most_rounds: int = 300
-    patience: int = 10  # rounds over which the held-out loss must fall by `least_gain`
-    least_gain: float = 1e-3
+    fewest_rounds: int = 12
+    most_rounds: int = 250
+    patience: int = 6  # rounds over which the held-out loss must fall by `least_gain`
+    least_gain: float = 2e-3
+
+    @classmethod
+    def suited_to(cls, census: Census) -> "Settings":
+        if census.rarer >= min(150, census.rows / 50):
+            return cls()
+        # A few rare frauds weigh little against the usual penalty, and their loss is too jumpy
+        # to stop on early.
+        return cls(rate=0.2, penalty=0.3, largest_step=1.5, fewest_rounds=60)
 
 
-def fit_trees(training: Training, census: Census, settings: Settings | None = None) -> Blend:
-    settings = settings or Settings()
+def fit_trees(training: Training, census: Census) -> Blend:
+    settings = Settings.suited_to(census)
     federation, random = training.federation, training.random()
     columns, of_fold = _agree_on_columns(training, census)
     log_odds = round(census.log_odds * MARGIN_ONE)
     federation.tell(StartBoosting(log_odds=log_odds, seed=training.seed))
     # The errors of a calibrated model add up to about twice the rarer label's count.
-    sure_error = min(max(min(census) / _ROWS_SAMPLED, 0.02), 0.5)
+    sure_error = min(max(census.rarer / _ROWS_SAMPLED, 0.02), 0.5)
     n_columns = min(max(math.ceil(settings.column_share * of_fold.shape[1]), 4), of_fold.shape[1])
 
     grown: list[Trees] = []
@@ -136,7 +145,7 @@ def _leaves(sums: np.ndarray, settings: Settings) -> np.ndarray:
 
 def _improving(losses: list[float], settings: Settings) -> bool:
     """The last trees are kept, as a mean of forests gains for longer than any one of them."""
-    if len(losses) <= settings.patience:
+    if len(losses) < settings.fewest_rounds:
         return True
     recent, earlier = losses[-settings.patience :], losses[: -settings.patience]
     return min(recent) < min(earlier) * (1 - settings.least_gain)

@@ -23,14 +23,14 @@ from ringfence.learn.census import Census
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend, probabilities
 
-_SCREENING = 0.16  # of the descent's budget
+_SCREENING = 0.2  # of the descent's budget
 _SCREENING_CLIP = 0.75  # of a typical row's length
 _CLIP = 0.62
 _INTERCEPT = 0.25  # the height of the constant term
-_DAMPING = 0.27  # what is left of the shared direction
+_DAMPING = 0.23  # what is left of the shared direction
 _START = 2.7
 _RATE = 4.5
-_CURVATURE = 0.038  # of the loss, for each positive
+_CURVATURE = 0.025  # of the loss, for each positive
 _MOMENTUM = 0.5
 
 
@@ -142,7 +142,7 @@ def descend(
     """Fit the terms' weights, and leave the rows their margins. `shares` is (n_columns, BINS)."""
     tell, n_terms = training.federation.tell, len(terms.columns)
     variances = (terms.heights**2 * shares[terms.columns]).sum(axis=1)
-    information = census.positives * census.negatives / census.rows
+    information = census.rarer * max(census.positives, census.negatives) / census.rows
 
     def move_to(fit: Fit) -> None:
         tell(SetCurves(bias=fit.bias, heights=terms.curves(fit.weights, len(shares))))

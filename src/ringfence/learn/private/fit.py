@@ -17,7 +17,7 @@ from ringfence.models.blend import Blend
 
 _CURVE_ROUNDS = 24
 _LINE_ROUNDS = 60
-_MOST_FOR_TREES = 0.65
+_MOST_FOR_TREES = 0.75
 _POSITIVES_PER_NOISE = 220  # at which trees get half of that
 
 
@@ -29,7 +29,7 @@ def fit_private_trees(training: Training, census: Census) -> Blend:
     """
     profiles = lay_out(training, census)
     left = 1 - training.spent - KEPT_FOR_CALIBRATION
-    plenty = (min(census) / training.federation.noise(1.0) / _POSITIVES_PER_NOISE) ** 2
+    plenty = (census.rarer / training.federation.noise(1.0) / _POSITIVES_PER_NOISE) ** 2
     for_trees = _MOST_FOR_TREES * plenty / (1 + plenty) if plenty > 0.3 else 0.0
     of_rounds = _CURVE_ROUNDS + (trees.ROUNDS if for_trees else 0)
     basis = _basis([terms.ramps(profile) + terms.flags(profile) for profile in profiles])

@@ -55,8 +55,9 @@ def _number_profile(sketch: Sketch) -> Profile:
     edges = np.maximum.accumulate(np.r_[low[::-1], inner, high].clip(-1e38, 1e38))
     counts = np.pad(counts, n_tail)
     middles = (np.cumsum(counts) - counts / 2) / sketch.total
-    beyond = np.pad(np.zeros(len(inner) - 1), n_tail + 1, "linear_ramp", end_values=(-1, 1))
-    scores = ndtri(middles.clip(tail, 1 - tail)) + beyond * (n_tail + 1) * _TAIL_STEP
+    steps = np.arange(1, n_tail + 2) * _TAIL_STEP
+    beyond = np.r_[-steps[::-1], np.zeros(len(inner) - 1), steps]
+    scores = ndtri(middles.clip(tail, 1 - tail)) + beyond
     return Profile(
         Column(feature=sketch.feature, edges=edges.astype(np.float32)),
         _by_bin(sketch.gaps, counts) / (sketch.gaps + sketch.total),

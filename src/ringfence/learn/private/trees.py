@@ -19,13 +19,13 @@ from ringfence.learn.training import Training
 from ringfence.models.blend import Blend, probabilities
 
 ROUNDS = 40
-_TREES_A_ROUND = 3
+_TREES_A_ROUND = 4
 _DEPTH = 4
-_CLIP = 0.45
+_CLIP = 0.5
 _HESSIAN_SCALE = 1.7
 _RATE = 0.5
-_PENALTY = 10.0  # on a leaf's square, in units of the noise
-_EXPLORE = 0.6  # the share of proposals that ignore the curves
+_PENALTY = 9.0  # on a leaf's square, in units of the noise
+_EXPLORE = 0.5  # the share of proposals that ignore the curves
 _INHERIT = 0.45  # the share of trees that keep an earlier tree's two best splits
 _MEMORY = 0.7
 

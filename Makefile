@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo serve test check install bench
+
+demo: .venv/core.installed
+	$(BIN)/ringfence demo
+
+serve: .venv/core.installed
+	$(BIN)/ringfence demo --serve
+
+test: .venv/test.installed
+	@sh .ci/system-packages
+	$(BIN)/pytest
+
+check: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/all.installed
+
+bench: .venv/test.installed
+	$(BIN)/python -m benchmarks
+
+EXTRAS_core :=
+EXTRAS_test := [consortium,postgres,dev]
+EXTRAS_all := [neural,spark,consortium,postgres,dev]
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".$(EXTRAS_$*)"
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Ringfence needs Python 3.11 or newer. Try: make PYTHON=python3.13"; exit 1; }
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,8 @@
+"""Run every benchmark, each in a process of its own: `python -m benchmarks`."""
+
+import subprocess
+import sys
+
+for name in ("quality", "speed", "history", "engines", "service", "consortium", "attacks"):
+    print(f"\n# {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,0 +1,74 @@
+"""Noise is never seeded, so each bound here is many standard deviations from what is usual."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+from tables import dealt, payments, true_log_odds
+
+import ringfence
+from ringfence.bank.in_process import InProcess
+from ringfence.data.hashing import bucket
+from ringfence.learn.catalog import ALGORITHMS
+
+
+@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+def test_a_private_model_comes_close_to_the_truth_and_is_calibrated(model):
+    run = ringfence.train(dealt(payments(30_000), 3), label="fraud", model=model, compare=False)
+    test = payments(20_000, seed=1)
+    p = run.shared.predict_proba(test)[:, 1]
+    assert (
+        roc_auc_score(test["fraud"], p) > roc_auc_score(test["fraud"], true_log_odds(test)) - 0.03
+    )
+    for rows in np.array_split(np.argsort(p), 4):
+        assert p[rows].mean() == pytest.approx(test["fraud"][rows].mean(), abs=0.05)
+    assert sum(item.messages for item in run.report.left_each_bank) < 90
+
+
+def test_private_trees_learn_what_no_sum_of_curves_can():
+    x = np.random.default_rng(0).normal(size=(40_000, 3))
+    frame = pl.DataFrame(x).with_columns(fraud=x[:, 0] * x[:, 1] > 0)
+    model = ringfence.train(dealt(frame[:30_000], 2), label="fraud", compare=False).shared
+    assert roc_auc_score(frame["fraud"][30_000:], model.predict_proba(frame[30_000:])[:, 1]) > 0.9
+
+
+@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+@pytest.mark.parametrize("epsilon", [0.001, 1])
+def test_two_tiny_banks_under_heavy_noise_give_finite_probabilities(model, epsilon):
+    frame = payments(40)
+    run = ringfence.train(dealt(frame, 2), label="fraud", model=model, epsilon=epsilon)
+    for trained in (run.shared, *run.models.values()):
+        p = trained.predict_proba(frame)
+        assert ((p >= 0) & (p <= 1)).all()
+        assert 0 < trained.threshold < 1
+    assert len(run.report.banks) == 2
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+def test_a_planted_value_is_in_nothing_that_leaves_a_bank(model, exact, monkeypatch):
+    name, number = "zq-planted-7731", 987654.3125
+    frame = payments(3000)
+    frame[0, "channel"], frame[0, "amount"], frame[0, "fraud"] = name, number, 1
+    traffic, deliver = [], InProcess.deliver
+
+    def overheard(self, request, roster):
+        answers = deliver(self, request, roster)
+        traffic.extend([request, *(answer.tobytes() for answer in answers.values())])
+        return answers
+
+    monkeypatch.setattr(InProcess, "deliver", overheard)
+    run = ringfence.train(dealt(frame, 3), label="fraud", model=model, exact=exact, compare=False)
+    parts = run.shared.blend.parts
+    arrays = [getattr(part, field).tobytes() for part in parts for field in part.__struct_fields__]
+    seen = b"".join([*traffic, *arrays, run.shared.to_bytes()])
+    assert len(traffic) > 20
+    for trace in (name.encode(), b"987654", np.float64(number).tobytes()):
+        assert trace not in seen
+    # Four bytes would turn up among the masks by chance, so look only where they could mean it.
+    assert np.float32(number).tobytes() not in b"".join([*traffic[::4], *arrays])
+    if not exact:  # the planted category scores as any other that the model never saw
+        assert bucket(name) != bucket("another")
+        both = pl.concat([frame[0], frame[0].with_columns(channel=pl.lit("another"))])
+        scores = [run.shared.predict_proba(row)[0, 1] for row in both.iter_slices(1)]
+        assert scores[0] == scores[1]
