@@ -13,8 +13,7 @@ import ringfence
 from benchmarks.common import CARD, Lines, dealt, main, seconds, tuned_xgboost, written
 from ringfence.bank.in_process import InProcess
 from ringfence.data.roles import resolve_roles
-from ringfence.learn.catalog import fit
-from ringfence.learn.training import Training
+from ringfence.workflows.fitting import fit_shared
 from ringfence.workflows.intake import take_in
 from ringfence.workflows.plan import Plan, no_progress
 
@@ -33,7 +32,7 @@ def shared_model(banks: dict[str, pl.DataFrame]) -> None:
     plan = Plan(roles=resolve_roles(**CARD.roles), budget=None)
     intake = take_in(banks, plan, None, no_progress)
     runner = InProcess(intake.rows, plan.terms(banks, intake.schema))
-    fit(plan.model, Training(federation=runner.federation), plan.tuning)
+    fit_shared(runner.federation, plan)
 
 
 def training() -> Lines:

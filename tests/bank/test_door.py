@@ -6,7 +6,7 @@ from tables import dealt, payments, rows_and_terms, runner_for
 
 from ringfence.bank.door import Door
 from ringfence.bank.holdings import Holdings
-from ringfence.bank.in_process import InProcess
+from ringfence.bank.in_process import InProcess, Tally
 from ringfence.bank.policy import Policy
 from ringfence.bank.refusals import Reason, RefusalError
 from ringfence.bank.registry import QUERIES, STEPS, Request, encode
@@ -111,7 +111,8 @@ def test_unknown_queries_and_reused_numbers_are_refused():
 def test_masks_do_not_cancel_if_banks_are_asked_different_things():
     doors = runner_for(BANKS, budget=None).doors.values()
     asked = [request(LabelCounts(spend=spend)) for spend in (0.1, 0.1, 0.2)]
-    total = add_up(door.respond(message) for door, message in zip(doors, asked, strict=True))
+    answers = (door.respond(message) for door, message in zip(doors, asked, strict=True))
+    total = add_up(np.frombuffer(answer, np.int64) for answer in answers)
     assert np.abs(total).max() > 2**40
 
 
@@ -119,7 +120,10 @@ def test_a_key_that_the_coordinator_made_up_is_refused():
     runner = runner_for(BANKS)
     forged = RunKey().signed("bank-02", Identity(), encode(runner.federation.terms))
     for identities in ({"bank-02": Identity().public}, {}):
-        assert refusal(runner.doors["bank-01"].meet, [forged], identities) is Reason.KEY
+        assert (
+            refusal(runner.doors["bank-01"].meet, [forged], identities, RunKey().public)
+            is Reason.KEY
+        )
 
 
 @pytest.mark.parametrize(
@@ -129,6 +133,7 @@ def test_a_key_that_the_coordinator_made_up_is_refused():
         (Policy(), {"budget": Budget(epsilon=2)}, Reason.EPSILON),
         (Policy(), {"budget": Budget(delta=1e-4)}, Reason.EPSILON),
         (Policy(), {"colluders": 0}, Reason.COLLUDERS),
+        (Policy(allow_exact_sums=True), {"budget": None, "rule": "median"}, Reason.SINGLE),
         (Policy(fewest_members=4), {}, Reason.MEMBERS),
         (Policy(allow_exact_sums=True), {"budget": None, "colluders": 2}, Reason.SINGLE),
     ],
@@ -136,16 +141,16 @@ def test_a_key_that_the_coordinator_made_up_is_refused():
 def test_a_bank_enforces_its_own_policy(policy, settings, reason):
     rows, terms = rows_and_terms(BANKS, Plan(roles=Roles(label="fraud"), **settings))
     holdings = Holdings(rows["bank-01"], terms)
-    options = {"policy": policy, "identity": Identity(), "record": print}
+    options = {"policy": policy, "identity": Identity(), "journal": Tally(), "key": RunKey()}
     assert refusal(Door, "bank-01", terms, holdings, **options) is reason
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda answer: answer[:-1], "bank-02 sent an answer of the wrong form"),
-        (lambda answer: answer * np.nan, "bank-02 sent an answer of the wrong form"),
-        (lambda answer: answer * (np.arange(len(answer)) < 20), "impossible total"),
+        (lambda answer: answer[:-8], "bank-02 sent an answer of the wrong length"),
+        (lambda answer: np.full(len(answer) // 8, np.nan).tobytes(), "impossible total"),
+        (lambda answer: answer[:160].ljust(len(answer), b"\0"), "impossible total"),
     ],
 )
 def test_a_spoiled_answer_stops_the_run(spoil, message, monkeypatch):

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from tables import dealt, payments, true_log_odds
 
 import ringfence
-from ringfence.bank.in_process import InProcess
+from ringfence.bank.in_process import Wire
 from ringfence.data.hashing import bucket
 from ringfence.learn.catalog import ALGORITHMS
 
@@ -50,23 +50,24 @@ def test_a_planted_value_is_in_nothing_that_leaves_a_bank(model, exact, monkeypa
     name, number = "zq-planted-7731", 987654.3125
     frame = payments(3000)
     frame[0, "channel"], frame[0, "amount"], frame[0, "fraud"] = name, number, 1
-    traffic, deliver = [], InProcess.deliver
+    requests, answers, deliver = [], [], Wire.deliver
 
-    def overheard(self, request, roster):
-        answers = deliver(self, request, roster)
-        traffic.extend([request, *(answer.tobytes() for answer in answers.values())])
-        return answers
+    def overheard(self, messages):
+        replies = deliver(self, messages)
+        requests.extend(messages.values())
+        answers.extend(replies.values())
+        return replies
 
-    monkeypatch.setattr(InProcess, "deliver", overheard)
+    monkeypatch.setattr(Wire, "deliver", overheard)
     run = ringfence.train(dealt(frame, 3), label="fraud", model=model, exact=exact, compare=False)
     parts = run.shared.blend.parts
     arrays = [getattr(part, field).tobytes() for part in parts for field in part.__struct_fields__]
-    seen = b"".join([*traffic, *arrays, run.shared.to_bytes()])
-    assert len(traffic) > 20
+    seen = b"".join([*requests, *answers, *arrays, run.shared.to_bytes()])
+    assert len(answers) > 20
     for trace in (name.encode(), b"987654", np.float64(number).tobytes()):
         assert trace not in seen
     # Four bytes would turn up among the masks by chance, so look only where they could mean it.
-    assert np.float32(number).tobytes() not in b"".join([*traffic[::4], *arrays])
+    assert np.float32(number).tobytes() not in b"".join([*requests, *arrays])
     if not exact:  # the planted category scores as any other that the model never saw
         assert bucket(name) != bucket("another")
         both = pl.concat([frame[0], frame[0].with_columns(channel=pl.lit("another"))])

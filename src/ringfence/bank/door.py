@@ -1,14 +1,15 @@
-"""A bank's one way out. Every answer passes here: policy, noise, ledger, mask."""
+"""A bank's one way out. Every answer passes here: policy, noise, mask or seal, ledger."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from ringfence.bank.holdings import Holdings
+from ringfence.bank.holdings import RowSource
 from ringfence.bank.policy import Policy
-from ringfence.bank.refusals import Reason, RefusalError
+from ringfence.bank.refusals import Reason, RefusalError, only_codes
 from ringfence.bank.registry import PRIVATE_STEPS, Request, decode_request, encode
 from ringfence.federation.queries import MOST_CELLS, PrivateQuery, Query
 from ringfence.federation.terms import Terms
@@ -17,9 +18,19 @@ from ringfence.privacy.keys import Identity, RunKey, SignedKey
 from ringfence.privacy.ledger import Answered
 from ringfence.privacy.masks import could_overflow, mask
 from ringfence.privacy.noise import discrete_gaussian
+from ringfence.privacy.sealing import seal
 
+_LARGEST_REQUEST = 64 * 2**20
 _MOST_NOISY_CELLS = 1 << 21
 _MOST_NOISE = 2.0**50
+
+
+class Journal(Protocol):
+    """This bank's part of the ledger, for this run."""
+
+    def record(self, answered: Answered) -> None: ...
+
+    def recall(self, number: int) -> Answered | None: ...
 
 
 class Door:
@@ -29,76 +40,95 @@ class Door:
         self,
         bank: str,
         terms: Terms,
-        holdings: Holdings,
+        holdings: RowSource,
         *,
         policy: Policy,
         identity: Identity,
-        record: Callable[[Answered], None],
+        journal: Journal,
+        key: RunKey,
     ) -> None:
         self.bank, self._terms, self._holdings = bank, terms, holdings
-        self._policy, self._record = policy, record
+        self._policy, self._journal, self._key = policy, journal, key
         self._refuse_if(policy.objection_to_run(terms))
         self._signed_terms = encode(terms)
-        self._key = RunKey()
-        self.key = self._key.signed(bank, identity, self._signed_terms)
+        self.key = key.signed(bank, identity, self._signed_terms)
         self._secrets: dict[str, bytes] = {}
-        self._transcript = hashlib.sha256(self._signed_terms).digest()
-        self._next_number = 0
+        self._seal_secret = b""
+        # Entry n is a hash of all that the banks were told in common before request n.
+        self._transcripts = [hashlib.sha256(self._signed_terms).digest()]
         self._spent = 0.0
 
-    def meet(self, keys: Sequence[SignedKey], identities: Mapping[str, bytes]) -> None:
+    def meet(
+        self, keys: Sequence[SignedKey], identities: Mapping[str, bytes], coordinator: bytes
+    ) -> None:
         """Agree on a secret with each other bank, if its key is signed by an identity we know."""
         for key in keys:
             known = key.bank in identities
             if not (known and key.is_signed_by(identities[key.bank], self._signed_terms)):
                 raise RefusalError(self.bank, Reason.KEY)
         self._secrets = {k.bank: self._key.secret_with(k.key) for k in keys if k.bank != self.bank}
+        self._seal_secret = self._key.secret_with(coordinator)
 
-    def respond(self, message: bytes) -> np.ndarray:
-        """The masked answer to an encoded `Request`. Any failure leaves as a fixed code."""
-        try:
-            return self._respond(decode_request(message), message)
-        except RefusalError:
-            raise
-        except OverflowError as error:
-            raise RefusalError(self.bank, Reason.OVERFLOW) from error
-        except Exception as error:
-            raise RefusalError(self.bank, Reason.MALFORMED) from error
+    def respond(self, message: bytes) -> bytes:
+        """The answer to an encoded `Request`. One that was answered before gets the same bytes."""
+        with only_codes(self.bank):
+            if len(message) > _LARGEST_REQUEST:
+                raise RefusalError(self.bank, Reason.TOO_LARGE)
+            request = decode_request(message)
+            if not 0 <= request.number < len(self._transcripts):
+                raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
+            digest = hashlib.sha256(self._transcripts[request.number] + message).digest()
+            is_next = request.number == len(self._transcripts) - 1
+            answered = self._journal.recall(request.number)
+            if answered is None and is_next:
+                answered = self._answer(request, digest)
+                self._journal.record(answered)
+            elif answered is None or answered.digest != digest or answered.message is None:
+                raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
+            elif is_next:  # the run was resumed, and the rows must catch up
+                self._holdings.answer(request.steps, None)
+            if is_next:
+                self._advance(request, digest, answered.spend)
+            return answered.message or b""
 
-    def _respond(self, request: Request, message: bytes) -> np.ndarray:
-        query, roster = request.query, request.roster
-        self._refuse_if(self._objection(request))
-        self._next_number += 1
-        # The masks depend on every request so far. If the coordinator tells two banks different
-        # things, to isolate one of them, their masks no longer cancel.
-        self._transcript = hashlib.sha256(self._transcript + message).digest()
+    def _advance(self, request: Request, digest: bytes, spend: float) -> None:
+        self._spent += spend
+        if request.sealed:  # each bank may have been asked its own query, but the steps are common
+            digest = hashlib.sha256(self._transcripts[-1] + encode(request.steps)).digest()
+        self._transcripts.append(digest)
 
+    def _answer(self, request: Request, digest: bytes) -> Answered:
+        query = request.query if self.bank in request.roster else None
+        self._refuse_if(self._objection(request, query))
         answer = self._holdings.answer(request.steps, query)
-        if query is None:
-            return answer
+        roster = msgspec.json.encode(request.roster).decode()
+        if query is None:  # recorded all the same, or its number could be used again
+            return Answered(request.number, "", 0.0, digest, roster, 0, b"")
         if answer.shape != (query.size,):
             raise RefusalError(self.bank, Reason.MALFORMED)
-        spend = self._add_noise(answer, query, len(roster))
-        if could_overflow(answer, len(roster)):
-            raise RefusalError(self.bank, Reason.OVERFLOW)
-        secrets = {other: self._secrets[other] for other in roster if other != self.bank}
-        masked = mask(answer, self.bank, secrets, self._transcript)
-        name, members = type(query).__name__, msgspec.json.encode(roster).decode()
-        self._record(
-            Answered(request.number, name, spend, self._transcript, members, masked.nbytes)
-        )
-        return masked
 
-    def _objection(self, request: Request) -> Reason | None:
-        if request.number != self._next_number:
-            return Reason.OUT_OF_ORDER
-        if self.bank not in request.roster:
-            return Reason.MEMBERS
+        n_banks = 1 if request.sealed else len(request.roster)
+        spend = self._add_noise(answer, query, n_banks)
+        if could_overflow(answer, n_banks):
+            raise RefusalError(self.bank, Reason.OVERFLOW)
+        if request.sealed:
+            message = seal(answer.tobytes(), self._seal_secret, encode(request.number))
+        else:
+            # The digest covers the roster and every request so far. If the coordinator tells two
+            # banks different things, to isolate one of them, their masks no longer cancel.
+            secrets = {bank: self._secrets[bank] for bank in request.roster if bank != self.bank}
+            message = mask(answer, self.bank, secrets, digest).tobytes()
+        name = type(query).__name__
+        return Answered(request.number, name, spend, digest, roster, len(message), message)
+
+    def _objection(self, request: Request, query: Query | None) -> Reason | None:
         if self._terms.budget and not all(isinstance(s, PRIVATE_STEPS) for s in request.steps):
             return Reason.NOT_PRIVATE
-        if reason := self._policy.objection_to_roster(self._terms, request.roster):
-            return reason
-        return None if request.query is None else self._objection_to_query(request.query)
+        if query is None:
+            return None
+        return self._policy.objection_to_answer(
+            self._terms, request.roster, sealed=request.sealed
+        ) or self._objection_to_query(query)
 
     def _objection_to_query(self, query: Query) -> Reason | None:
         if self._terms.budget is None:
@@ -111,13 +141,12 @@ class Door:
         return None if 0 < query.spend <= 1 + 1e-9 - self._spent else Reason.RUN_BUDGET
 
     def _add_noise(self, answer: np.ndarray, query: Query, n_banks: int) -> float:
-        """Add this bank's share of the noise, and return the share of the budget that it cost."""
+        """Add this bank's share of the noise, and return the share of the budget that it costs."""
         if self._terms.budget is None or not isinstance(query, PrivateQuery):
             return 0.0
         deviation = query.sensitivity * self._terms.bank_noise(query.spend, n_banks)
         if deviation > _MOST_NOISE:
             raise RefusalError(self.bank, Reason.OVERFLOW)
-        self._spent += query.spend
         answer += discrete_gaussian(query.size, deviation)
         return query.spend
 

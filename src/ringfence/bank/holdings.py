@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from ringfence.privacy.clipping import clip
 from ringfence.privacy.masks import add_up
 
 _FEWEST_ROWS = 20_000  # in a partition; below this a thread costs more than it saves
+
+
+class RowSource(Protocol):
+    """Wherever a bank keeps its rows."""
+
+    def answer(self, steps: Sequence[Step], query: Query | None) -> np.ndarray: ...
+
+    def margins(self) -> np.ndarray: ...
 
 
 class Holdings:

@@ -1,32 +1,47 @@
 """The default runner: all banks in this process."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
 import numpy as np
 
 from ringfence.bank.coordinator import Coordinator
 from ringfence.bank.door import Door
-from ringfence.bank.holdings import Holdings
+from ringfence.bank.holdings import Holdings, RowSource
+from ringfence.bank.liars import Plot, Rehearsal
 from ringfence.bank.policy import OWNER_OF_ALL_FILES
 from ringfence.data.rows import Rows
-from ringfence.federation.terms import Roster, Terms
+from ringfence.federation.terms import Terms
 from ringfence.kernels import THREADS, threaded
-from ringfence.privacy.keys import Identity
+from ringfence.privacy.keys import Identity, RunKey
 from ringfence.privacy.ledger import Answered, Ledger
-from ringfence.privacy.spending import Debit
+
+
+class Tally(list[Answered]):
+    """A journal that keeps no messages, as nothing in one process is ever asked twice."""
+
+    def record(self, answered: Answered) -> None:
+        if answered.query:
+            self.append(answered._replace(message=None))
+
+    def recall(self, number: int) -> None:
+        return None
 
 
 class InProcess:
     """Every bank behind its own door, with the same bytes, noise and masks as between hosts."""
 
-    def __init__(self, banks: Mapping[str, Rows], terms: Terms) -> None:
+    def __init__(
+        self, banks: Mapping[str, Rows], terms: Terms, rehearsal: Rehearsal | None = None
+    ) -> None:
         threads = -(-THREADS // len(banks))
-        self._holdings = {b: Holdings(rows, terms, threads=threads) for b, rows in banks.items()}
-        self.answered: dict[str, list[Answered]] = defaultdict(list)
-        identities = {bank: Identity() for bank in banks}
+        self._holdings: dict[str, RowSource] = {
+            bank: Holdings(rows, terms, threads=threads) for bank, rows in banks.items()
+        }
+        if rehearsal is not None:
+            self._holdings |= Plot(banks, terms, rehearsal).holdings()
+        self.answered = {bank: Tally() for bank in banks}
+        identities, own_key = {bank: Identity() for bank in banks}, RunKey()
         self.doors = {
             bank: Door(
                 bank,
@@ -34,18 +49,15 @@ class InProcess:
                 holdings,
                 policy=OWNER_OF_ALL_FILES,
                 identity=identities[bank],
-                record=self.answered[bank].append,
+                journal=self.answered[bank],
+                key=RunKey(),
             )
             for bank, holdings in self._holdings.items()
         }
         keys = [door.key for door in self.doors.values()]
-        for door in self.doors.values():
-            door.meet(keys, {bank: identity.public for bank, identity in identities.items()})
-        self.federation = Coordinator(terms, self.deliver)
-
-    def deliver(self, request: bytes, roster: Roster) -> dict[str, np.ndarray]:
-        answers = threaded(lambda bank: self.doors[bank].respond(request), roster)
-        return dict(zip(roster, answers, strict=True))
+        known = {bank: identity.public for bank, identity in identities.items()}
+        threaded(lambda door: door.meet(keys, known, own_key.public), list(self.doors.values()))
+        self.federation = Coordinator(terms, Wire(self.doors).deliver, own_key, keys)
 
     def margins(self) -> dict[str, np.ndarray]:
         """What the run left at each bank. This stands for each bank reading its own."""
@@ -57,7 +69,7 @@ class InProcess:
         """Debit the whole run first. What was asked is written once, however the run ends."""
         terms = self.federation.terms
         if ledger is not None:
-            ledger.debit([debit_for(bank, terms) for bank in terms.banks])
+            ledger.debit([terms.debit(bank) for bank in terms.banks])
         try:
             yield
         finally:
@@ -66,12 +78,12 @@ class InProcess:
                 ledger.record(terms.run, asked)
 
 
-def debit_for(bank: str, terms: Terms) -> Debit:
-    return Debit(
-        run=terms.run,
-        bank=bank,
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        budget=terms.budget,
-        unit=terms.unit,
-        period=terms.period,
-    )
+class Wire:
+    """The transport. It stands apart so that no cycle keeps the banks' memory after a run."""
+
+    def __init__(self, doors: Mapping[str, Door]) -> None:
+        self._doors = doors
+
+    def deliver(self, messages: Mapping[str, bytes]) -> dict[str, bytes]:
+        answers = threaded(lambda bank: self._doors[bank].respond(messages[bank]), list(messages))
+        return dict(zip(messages, answers, strict=True))

@@ -27,15 +27,18 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             and terms.budget.delta <= self.most_delta_a_run
         ):
             return Reason.EPSILON
-        return self.objection_to_roster(terms, terms.banks)
+        return self.objection_to_answer(terms, terms.banks, sealed=False) or (
+            None if terms.rule == "sum" else self.objection_to_answer(terms, (), sealed=True)
+        )
 
-    def objection_to_roster(self, terms: Terms, roster: Roster) -> Reason | None:
+    def objection_to_answer(self, terms: Terms, roster: Roster, *, sealed: bool) -> Reason | None:
         members = set(roster)
-        if not self.fewest_members <= len(members) == len(roster) or members - set(terms.banks):
+        fit = self.fewest_members <= len(members) == len(roster) and members <= set(terms.banks)
+        if not (fit or sealed):
             return Reason.MEMBERS
         # Two totals over different rosters differ by single answers, and so does a total from
         # which all other members can take their own.
-        shows_single = len(members) < max(terms.colluders + 2, len(terms.banks))
+        shows_single = sealed or len(members) < max(terms.colluders + 2, len(terms.banks))
         if terms.budget is None and shows_single and not self.allow_exact_single_answers:
             return Reason.SINGLE
         return None

@@ -1,8 +1,11 @@
 """Why a bank says no. Only the code leaves the bank, so no message can quote its data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 
 from ringfence.errors import FederationError
+from ringfence.privacy.ledger import BudgetSpentError, LedgerError
 
 
 class Reason(Enum):
@@ -23,6 +26,9 @@ class Reason(Enum):
     MEMBERS = "the roster has too few members, or one that it does not trust"
     COLLUDERS = "the run allows for fewer colluders than its policy asks"
     KEY = "a mask key is not signed by the member that it claims to be from"
+    COLUMNS = "the job names a column that its policy does not offer"
+    DATA = "its file does not fit the job. Its own log says why"
+    DATA_CHANGED = "its data or the run's terms have changed since the run began. Start a new run"
 
 
 class RefusalError(FederationError):
@@ -30,3 +36,22 @@ class RefusalError(FederationError):
         super().__init__(f"{bank} refused: {reason.value}.")
         self.bank = bank
         self.reason = reason
+
+
+@contextmanager
+def only_codes(bank: str) -> Iterator[None]:
+    """Turn any failure into a refusal. Its cause stays attached, for the bank's own log."""
+    try:
+        yield
+    except RefusalError:
+        raise
+    except Exception as error:
+        known = (reason for kind, reason in _CAUSES.items() if isinstance(error, kind))
+        raise RefusalError(bank, next(known, Reason.MALFORMED)) from error
+
+
+_CAUSES = {
+    OverflowError: Reason.OVERFLOW,
+    LedgerError: Reason.LEDGER,
+    BudgetSpentError: Reason.TOTAL_BUDGET,
+}

@@ -20,6 +20,7 @@ QUERIES: tuple[type[Query], ...] = (
     categories.BucketCounts,
     categories.BucketLabels,
     boosting.Histograms,
+    boosting.LeafUpdates,
     logistic.NewtonSums,
     descent.ClippedGradient,
     trees.LeafSums,
@@ -58,7 +59,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     number: int
     roster: Roster
     steps: tuple[AnyStep, ...]
-    query: AnyQuery | None
+    query: AnyQuery | None  # only the roster's banks answer it
+    sealed: bool = False  # a single answer for the coordinator to read, not one to mask
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=pack_array).encode

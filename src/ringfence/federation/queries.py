@@ -8,9 +8,11 @@ import msgspec
 import numpy as np
 
 from ringfence.federation.partition import Partition
+from ringfence.federation.vote import Vote
 
 ONE = 1 << 20  # answers are integers, and this is their 1.0
 MOST_CELLS = 1 << 23
+_MOST_ROWS = 2**30
 
 
 class Step(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
@@ -36,9 +38,24 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_
         """The most that one row can add to one cell."""
         return ONE
 
+    @property
+    def never_negative(self) -> slice:
+        """The cells that hold counts or the like. By default, all."""
+        return slice(None)
+
+    def is_possible(self, answer: np.ndarray, noise: float) -> bool:
+        """Whether rows could have given this answer or total, under noise of this deviation."""
+        most = _MOST_ROWS * self.row_limit + 10 * noise
+        within = -most <= int(answer.min()) and int(answer.max()) <= most
+        return within and int(answer[self.never_negative].min(initial=0)) >= -10 * noise
+
     def answer(self, part: Partition) -> np.ndarray:
         """A new int64 vector."""
         raise NotImplementedError
+
+    def robust_total(self, vote: Vote) -> np.ndarray:
+        """What stands for the sum when banks may lie. A query for an update applies the rule."""
+        return vote.total()
 
 
 class Shares(NamedTuple):

@@ -1,12 +1,14 @@
 """What every bank agrees to before a run starts."""
 
 import math
+from datetime import UTC, datetime
 
 import msgspec
 
 from ringfence.data.schema import Schema
+from ringfence.federation.rules import Rule
 from ringfence.privacy.accounting import Budget, honest_banks
-from ringfence.privacy.spending import Period, Unit
+from ringfence.privacy.spending import Debit, Period, Unit
 
 Roster = tuple[str, ...]
 
@@ -18,6 +20,8 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     budget: Budget | None  # None for exact sums
     colluders: int = 1  # banks that may pool what they know with the coordinator
     period: Period | None = None
+    rule: Rule = "sum"
+    faulty: int = 0  # the liars that the rule must withstand
 
     def __post_init__(self) -> None:
         if self.colluders < 0 or not self.banks or len(set(self.banks)) < len(self.banks):
@@ -44,6 +48,16 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         honest = honest_banks(n_banks=n_banks, colluders=self.colluders)
         return self.budget.noise(spend) / math.sqrt(honest)
 
-    def total_noise(self, spend: float) -> float:
-        """The deviation of all banks' noise together, in a sum of sensitivity 1."""
-        return self.bank_noise(spend, len(self.banks)) * math.sqrt(len(self.banks))
+    def total_noise(self, spend: float, n_banks: int) -> float:
+        """The deviation of those banks' noise together."""
+        return self.bank_noise(spend, n_banks) * math.sqrt(n_banks)
+
+    def debit(self, bank: str) -> Debit:
+        return Debit(
+            run=self.run,
+            bank=bank,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            budget=self.budget,
+            unit=self.unit,
+            period=self.period,
+        )

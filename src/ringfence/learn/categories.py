@@ -79,7 +79,7 @@ def ranked_columns(training: Training) -> list[list[Column]]:
     if not features:
         return [[] for _ in range(FOLDS)]
     total = training.federation.sum(BucketLabels(features=features, seed=training.seed))
-    by_fold = total.reshape(-1, _CELLS, FOLDS, 2)[:, :CATEGORY_BUCKETS]
+    by_fold = total.clip(0).reshape(-1, _CELLS, FOLDS, 2)[:, :CATEGORY_BUCKETS]
     outside_fold = by_fold.sum(axis=2, keepdims=True) - by_fold
     return [
         [

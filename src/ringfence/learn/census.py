@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringfence.errors import FederationError
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Shares
 from ringfence.learn.training import Training
@@ -77,11 +76,6 @@ class Census:
 
 def take_census(training: Training) -> Census:
     counts, noise = training.ask(LabelCounts(spend=_SPEND))
-    if counts.min() < -8 * noise:
-        raise FederationError(
-            "The banks' row counts add up to less than nothing, so one of them answers falsely. "
-            "Run again with a robust rule, such as --aggregate multi-krum."
-        )
     # A count below the noise is as likely to be about that large, and later steps divide by it.
     negatives, positives = np.maximum(counts, noise).tolist()
     rarer = min(negatives, positives)

@@ -16,6 +16,7 @@ from ringfence.arrays import require_array
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import Query, Step, to_integers
+from ringfence.federation.vote import Vote
 from ringfence.learn.bins import bucket_curve
 from ringfence.learn.categories import commonest, count_buckets
 from ringfence.learn.census import Census
@@ -29,6 +30,7 @@ _FINE = 2.0**26  # the 1.0 of a Newton answer, which needs more digits than a co
 _CELLS_A_BLOCK = 1 << 17
 _MOST_FLAGS = 400
 _MOST_STEPS = 40
+_CAUTIOUS_STEPS = 20
 _GAP = -1
 
 
@@ -78,6 +80,16 @@ class NewtonSums(Query, frozen=True, kw_only=True):
     def row_limit(self) -> float:
         return 16 * _FINE
 
+    @property
+    def never_negative(self) -> slice:
+        return slice(1)
+
+    def robust_total(self, vote: Vote) -> np.ndarray:
+        """The rule sets the gradient only: cell by cell, it would give no valid Hessian."""
+        total, gradient = vote.total(), slice(1, 1 + len(self.design))
+        total[gradient] = vote.by_rule(vote.per_row[:, gradient]) * vote.n_rows
+        return total
+
     def answer(self, part: Partition) -> np.ndarray:
         counted = folds(part.units, self.seed) != self.without_fold
         n_terms = len(self.design)
@@ -116,10 +128,11 @@ def fit_logistic(training: Training, census: Census) -> Blend:
     start = np.r_[census.log_odds, np.zeros(len(design) - 1)]
     # With equal weights, the Hessian is the terms' second moments.
     moments = _ask(training, design, start, None).hessian
-    means = moments[0] / moments[0, 0]
+    moments /= max(moments[0, 0], 1e-9)
+    means = moments[0]
     penalties = np.r_[0, np.ones(len(design) - 1)]
     numbers = slice(1, 1 + len(design.numbers))
-    penalties[numbers] = np.maximum(np.diag(moments) / moments[0, 0] - means**2, 1e-9)[numbers]
+    penalties[numbers] = np.maximum(np.diag(moments) - means**2, 1e-9)[numbers]
 
     for weights, sums in _newton(training, design, start, penalties):
         model = partial(_to_model, design, weights, means)
@@ -177,6 +190,9 @@ def _newton(
     without_fold: int | None = None,
 ) -> Iterator[tuple[np.ndarray, _Sums]]:
     """Each better point in turn, with the sums last asked for. A step that fails is halved."""
+    if training.robust:
+        yield from _cautious_newton(training, design, weights, penalties, without_fold)
+        return
     best, step = math.inf, np.zeros(len(weights))
     for _ in range(_MOST_STEPS):
         trial = weights + step
@@ -190,6 +206,22 @@ def _newton(
         if gradient @ step < (1e-5 if without_fold is None else 1e-1):
             yield weights + step, sums
             return
+        yield weights, sums
+
+
+def _cautious_newton(
+    training: Training,
+    design: Design,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    without_fold: int | None,
+) -> Iterator[tuple[np.ndarray, _Sums]]:
+    """Short steps and no test of the loss, which is not comparable when its banks may change."""
+    for number in range(_CAUTIOUS_STEPS if without_fold is None else 2):
+        sums = _ask(training, design, weights, without_fold)
+        curvatures, axes = np.linalg.eigh(sums.hessian + np.diag(penalties))
+        step = axes @ (axes.T @ (sums.gradient - penalties * weights) / curvatures.clip(1e-3))
+        weights = weights + step / max(1 + number / 8, float(np.linalg.norm(step)) / 2)
         yield weights, sums
 
 

@@ -27,6 +27,11 @@ class Training:
     def private(self) -> bool:
         return self.federation.terms.budget is not None
 
+    @property
+    def robust(self) -> bool:
+        """Whether two sums may come from different banks, because some were left out."""
+        return self.federation.terms.rule != "sum"
+
     def features(self, *, categories: bool) -> list[int]:
         """The features that may be shared: the categories, or else all the others."""
         terms = self.federation.terms

@@ -21,6 +21,7 @@ class Protection(msgspec.Struct, frozen=True, kw_only=True):
     period: Period | None = None
     aggregate: str = "sum"
     set_aside: tuple[str, ...] = ()  # banks that a robust rule left out
+    dropped: tuple[str, ...] = ()  # banks that stopped answering during the run
 
     def describe(self) -> str:
         if self.mode == "alone":

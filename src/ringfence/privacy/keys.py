@@ -1,5 +1,7 @@
 """A bank's lasting identity, and the one-run keys that it signs."""
 
+import os
+
 import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -12,11 +14,8 @@ class Identity:
     """An Ed25519 key pair. The other banks know `public` beforehand."""
 
     def __init__(self, private: bytes | None = None) -> None:
-        self._key = (
-            Ed25519PrivateKey.from_private_bytes(private)
-            if private
-            else Ed25519PrivateKey.generate()
-        )
+        self.private = private or os.urandom(32)
+        self._key = Ed25519PrivateKey.from_private_bytes(self.private)
         self.public = self._key.public_key().public_bytes_raw()
 
     def sign(self, message: bytes) -> bytes:
@@ -40,10 +39,11 @@ class SignedKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RunKey:
-    """An X25519 key pair that lives in memory for one run."""
+    """An X25519 key pair for one run. A resumed run gives `private` back."""
 
-    def __init__(self) -> None:
-        self._key = X25519PrivateKey.generate()
+    def __init__(self, private: bytes | None = None) -> None:
+        self.private = private or os.urandom(32)
+        self._key = X25519PrivateKey.from_private_bytes(self.private)
         self.public = self._key.public_key().public_bytes_raw()
 
     def signed(self, bank: str, identity: Identity, terms: bytes) -> SignedKey:

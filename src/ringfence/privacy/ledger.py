@@ -41,7 +41,7 @@ class Answered(NamedTuple):
     """One message that left a bank."""
 
     number: int
-    query: str
+    query: str  # empty for a request that asked this bank nothing
     spend: float  # the share of the run's budget
     digest: bytes  # of the request, and of all requests before it
     roster: str  # a JSON list of the banks in the sum
@@ -88,10 +88,19 @@ class Ledger:
         with self._transaction() as db:
             rows = db.execute(
                 "SELECT number, query, spend, digest, roster, size FROM answers "
-                "WHERE run = ? AND bank = ? ORDER BY number",
+                "WHERE run = ? AND bank = ? AND query != '' ORDER BY number",
                 [run, bank],
             )
             return [Answered(*row) for row in rows]
+
+    def recall(self, run: str, bank: str, number: int) -> Answered | None:
+        with self._transaction() as db:
+            row = db.execute(
+                "SELECT number, query, spend, digest, roster, size, message FROM answers "
+                "WHERE run = ? AND bank = ? AND number = ?",
+                [run, bank, number],
+            ).fetchone()
+            return row and Answered(*row)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -4,12 +4,14 @@ These runs need all files in one place. Nothing from them reaches a model or lea
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from ringfence.bank.in_process import InProcess
+from ringfence.bank.liars import Rehearsal
 from ringfence.bank.pooled import Pooled
 from ringfence.data.rows import Rows
 from ringfence.federation.terms import Terms
@@ -17,9 +19,10 @@ from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
 from ringfence.learn.catalog import Fitted
 from ringfence.learn.sampling import FOLDS, folds
+from ringfence.learn.training import Watcher
 from ringfence.metrics import Ranking
 from ringfence.models.blend import Blend, log_odds
-from ringfence.workflows.fitting import fit_alone, fit_pooled, join
+from ringfence.workflows.fitting import fit_alone, fit_pooled, fit_shared, join
 from ringfence.workflows.plan import Plan, Progress
 
 _LATEST_SHARE = 0.2
@@ -51,7 +54,13 @@ class Comparison:
     convergence: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
 
 
-def compare(banks: Mapping[str, Rows], terms: Terms, plan: Plan, progress: Progress) -> Comparison:
+def compare(
+    banks: Mapping[str, Rows],
+    terms: Terms,
+    plan: Plan,
+    rehearsal: Rehearsal | None,
+    progress: Progress,
+) -> Comparison:
     by_time = plan.roles.time is not None
     trials = [_latest(banks, plan.roles.label_delay)] if by_time else [*_folds(banks, plan.seed)]
     comparison = Comparison(
@@ -64,7 +73,7 @@ def compare(banks: Mapping[str, Rows], terms: Terms, plan: Plan, progress: Progr
         progress("Comparing", number, len(trials))
         taught = {bank: banks[bank].take(np.flatnonzero(used)) for bank, (used, _) in trial.items()}
         held = {bank: banks[bank].take(np.flatnonzero(out)) for bank, (_, out) in trial.items()}
-        contestants, stages = _run_all(taught, terms, plan)
+        contestants, stages = _run_all(taught, terms, plan, rehearsal)
         for bank, models in contestants.items():
             tested[bank].append((held[bank], {n: _test(m, held[bank]) for n, m in models.items()}))
         if number == 0:
@@ -120,7 +129,7 @@ def _folds(banks: Mapping[str, Rows], seed: int) -> Iterator[_Trial]:
 
 
 def _run_all(
-    banks: Mapping[str, Rows], terms: Terms, plan: Plan
+    banks: Mapping[str, Rows], terms: Terms, plan: Plan, rehearsal: Rehearsal | None
 ) -> tuple[dict[str, dict[str, Fitted | Blended]], dict[str, _Stages]]:
     """Each bank's contestants, and the shared models round by round."""
     alone = threaded(lambda rows: fit_alone(rows, terms.schema, plan), list(banks.values()))
@@ -133,19 +142,28 @@ def _run_all(
     everyone = Rows.join(list(banks.values()))
     ends = np.cumsum([len(rows) for rows in banks.values()])[:-1]
 
-    def contest(pooled: Pooled, name: str, blend_name: str) -> None:
-        private = pooled.terms.budget is not None
-        fitted, margins = fit_pooled(pooled, plan, watcher=lambda _, __, m: stages[name].append(m))
-        for bank, own, left in zip(banks, alone, np.split(margins, ends), strict=True):
+    def keep_stages(name: str) -> Watcher:
+        return lambda _, __, model: stages[name].append(model)
+
+    def enter(name: str, blend_name: str, fitted: Fitted, margins: Iterable[np.ndarray]) -> None:
+        private = name == "shared" and terms.budget is not None
+        for bank, own, left in zip(banks, alone, margins, strict=True):
             blended = join(banks[bank], own, fitted.blend, left, plan, private=private)
             models[bank] |= {name: fitted, blend_name: blended}
 
-    # Exact sums give the pooled model itself, so one run serves for both.
-    if terms.budget is not None:
-        contest(Pooled(everyone, terms), "shared", "federated")
-    contest(
-        Pooled.exact(everyone, terms.schema), "pooled", "exact" if terms.budget else "federated"
-    )
+    def enter_pooled(name: str, blend_name: str, pooled: Pooled) -> None:
+        fitted, margins = fit_pooled(pooled, plan, watcher=keep_stages(name))
+        enter(name, blend_name, fitted, np.split(margins, ends))
+
+    # Honest sums do not depend on who holds the rows, so they can be rehearsed on pooled ones.
+    if rehearsal is not None or terms.rule != "sum":
+        runner = InProcess(banks, terms, rehearsal)
+        found = fit_shared(runner.federation, plan, keep_stages("shared"))
+        enter("shared", "federated", found.fitted, runner.margins().values())
+    elif terms.budget is not None:
+        enter_pooled("shared", "federated", Pooled(everyone, terms))
+    blend_name = "exact" if "shared" in models[terms.banks[0]] else "federated"
+    enter_pooled("pooled", blend_name, Pooled.exact(everyone, terms.schema))
     return models, stages
 
 

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from ringfence.bank.pooled import Pooled
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
+from ringfence.federation.protocol import Federation
+from ringfence.federation.robust import Robust
 from ringfence.federation.terms import Terms
 from ringfence.learn.blending import Blended, Candidate, blend_models, own_threshold
 from ringfence.learn.catalog import Fitted, fit
@@ -15,7 +18,7 @@ from ringfence.models.blend import Blend
 from ringfence.models.file import Contents
 from ringfence.models.model import Model
 from ringfence.models.record import Protection, Record, Round
-from ringfence.workflows.plan import Plan
+from ringfence.workflows.plan import Plan, Progress
 
 
 class PooledFit(NamedTuple):
@@ -23,11 +26,35 @@ class PooledFit(NamedTuple):
     margins: np.ndarray
 
 
+def watching(progress: Progress, task: str) -> Watcher:
+    return lambda round_, of, _: progress(task, round_.number, of)
+
+
 def fit_pooled(
     pooled: Pooled, plan: Plan, *, own: bool = False, watcher: Watcher | None = None
 ) -> PooledFit:
     training = Training(federation=pooled, seed=plan.seed, own=own, watcher=watcher)
     return PooledFit(fit(plan.model, training, plan.tuning), pooled.margins())
+
+
+class SharedFit(NamedTuple):
+    fitted: Fitted
+    protection: Protection
+    rounds: tuple[Round, ...]
+
+
+def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = None) -> SharedFit:
+    """The coordinator's whole part, the same over any runner."""
+    terms = federation.terms
+    robust = None if terms.rule == "sum" else Robust(federation)
+    training = Training(federation=robust or federation, seed=plan.seed, watcher=watcher)
+    fitted = fit(plan.model, training, plan.tuning)
+    protection = msgspec.structs.replace(
+        protection_of(terms),
+        set_aside=robust.set_aside if robust else (),
+        dropped=tuple(bank for bank in terms.banks if bank not in federation.banks),
+    )
+    return SharedFit(fitted, protection, tuple(training.rounds))
 
 
 def fit_alone(rows: Rows, schema: Schema, plan: Plan, watcher: Watcher | None = None) -> Blended:
@@ -52,21 +79,34 @@ def protection_of(terms: Terms) -> Protection:
         budget=terms.budget,
         unit=terms.unit,
         colluders=terms.colluders,
+        aggregate=terms.rule,
         period=terms.period,
     )
 
 
-def to_model(
-    fitted: Fitted | Blended, owner: str | None, terms: Terms, plan: Plan, rounds: list[Round]
-) -> Model:
+def shared_model(shared: SharedFit, schema: Schema, plan: Plan) -> Model:
     record = Record(
         kind=plan.model,
-        owner=owner,
-        protection=protection_of(terms),
+        owner=None,
+        protection=shared.protection,
         goal=plan.tuning.goal,
-        rounds=tuple(rounds),
-        shared_weight=fitted.shared_weight if isinstance(fitted, Blended) else 1.0,
+        rounds=shared.rounds,
+    )
+    blend, threshold = shared.fitted
+    return Model(Contents(schema=schema, record=record, threshold=threshold, blend=blend))
+
+
+def own_model(bank: str, blended: Blended, shared: Model | None, terms: Terms, plan: Plan) -> Model:
+    record = Record(
+        kind=plan.model,
+        owner=bank,
+        protection=shared.record.protection if shared else protection_of(terms),
+        goal=plan.tuning.goal,
+        rounds=shared.record.rounds if shared else (),
+        shared_weight=blended.shared_weight,
     )
     return Model(
-        Contents(schema=terms.schema, record=record, threshold=fitted.threshold, blend=fitted.blend)
+        Contents(
+            schema=terms.schema, record=record, threshold=blended.threshold, blend=blended.blend
+        )
     )

@@ -9,6 +9,7 @@ from ringfence.data.roles import Roles
 from ringfence.data.schema import Schema
 from ringfence.data.values import WrongTypeError, read_time
 from ringfence.errors import RingfenceError
+from ringfence.federation.rules import RULES, Rule, most_faulty, require_quorum
 from ringfence.federation.terms import Terms
 from ringfence.learn.catalog import require_algorithm
 from ringfence.learn.thresholds import Tuning
@@ -29,6 +30,8 @@ class Plan:
     model: str = "trees"
     budget: Budget | None = field(default_factory=Budget)
     colluders: int = 1
+    rule: Rule = "sum"
+    faulty: int | None = None  # by default, 30% of the banks
     period: Period | None = None
     tuning: Tuning = field(default_factory=Tuning)
     seed: int = 0
@@ -41,6 +44,12 @@ class Plan:
             raise RingfenceError("--tune money needs the amounts. Name their column with --amount.")
         if self.period is not None and self.roles.time is None:
             raise RingfenceError("--period needs the rows' times. Name their column with --time.")
+        if self.rule not in RULES:
+            raise RingfenceError(
+                f"--aggregate must be one of {', '.join(RULES)}, not {self.rule!r}."
+            )
+        if self.faulty is not None and (self.faulty < 1 or self.rule == "sum"):
+            raise RingfenceError("--faulty must be 1 or more, and needs a robust --aggregate rule.")
         if self.colluders < 0:
             raise RingfenceError(f"--colluders must be 0 or more, got {self.colluders}.")
         if not 0 <= self.seed < 2**63:
@@ -48,13 +57,20 @@ class Plan:
 
     def terms(self, banks: Iterable[str], schema: Schema) -> Terms:
         """The terms of a new run."""
+        roster, faulty = tuple(sorted(banks)), 0
+        if self.rule != "sum":
+            usual = min(len(roster) * 3 // 10, most_faulty(self.rule, len(roster)))
+            faulty = self.faulty or max(usual, 1)
+            require_quorum(self.rule, n_banks=len(roster), faulty=faulty)
         return Terms(
             run=secrets.token_hex(8),
-            banks=tuple(sorted(banks)),
+            banks=roster,
             schema=schema,
             budget=self.budget,
             colluders=self.colluders,
             period=self.period,
+            rule=self.rule,
+            faulty=faulty,
         )
 
 

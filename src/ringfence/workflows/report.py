@@ -102,7 +102,7 @@ def build_report(
         protection=record.protection,
         basis=comparison.basis,
         alert_budget=plan.tuning.alert_budget,
-        notes=intake.notes + _file_notes(intake.summaries),
+        notes=intake.notes + _member_notes(record.protection) + _file_notes(intake.summaries),
         mean={name: _quality(areas) for name, areas in mean.items()},
         mean_gain=_gain(mean),
         banks=banks,
@@ -186,6 +186,16 @@ def _mean_areas(banks: list[dict[str, Areas]]) -> dict[str, Areas]:
         # A resample that lost all of a bank's positives keeps that bank's own value.
         means[name] = Areas(*np.where(np.isnan(samples), samples[..., :1], samples).mean(axis=0))
     return means
+
+
+def _member_notes(protection: Protection) -> list[str]:
+    notes = []
+    if protection.aggregate != "sum":
+        names = ", ".join(protection.set_aside) or "none"
+        notes.append(f"Banks that {protection.aggregate} set aside for unlike answers: {names}.")
+    if protection.dropped:
+        notes.append(f"Banks that dropped out during the run: {', '.join(protection.dropped)}.")
+    return notes
 
 
 def _file_notes(summaries: Mapping[str, FileSummary]) -> list[str]:

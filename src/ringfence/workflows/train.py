@@ -1,6 +1,6 @@
 """`ringfence train`: the shared model, each bank's own, and the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,19 +11,26 @@ from typing import Unpack
 import msgspec
 
 from ringfence.bank.in_process import InProcess
+from ringfence.bank.liars import Lie, Rehearsal
 from ringfence.data.roles import RoleOptions, resolve_roles
 from ringfence.errors import RingfenceError
+from ringfence.federation.rules import Rule
 from ringfence.files import replacing
 from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
-from ringfence.learn.catalog import fit
 from ringfence.learn.thresholds import Tuning
-from ringfence.learn.training import Training, Watcher
 from ringfence.models.model import Model
 from ringfence.models.record import Goal
-from ringfence.privacy.ledger import Ledger
+from ringfence.privacy.ledger import Answered, Ledger
 from ringfence.workflows import comparison
-from ringfence.workflows.fitting import fit_alone, join, to_model
+from ringfence.workflows.fitting import (
+    fit_alone,
+    fit_shared,
+    join,
+    own_model,
+    shared_model,
+    watching,
+)
 from ringfence.workflows.intake import Intake, Sources, take_in
 from ringfence.workflows.plan import Plan, Progress, choose_budget, no_progress, parse_period
 from ringfence.workflows.report import Report, build_report
@@ -62,6 +69,10 @@ def train(
     delta: float | None = None,
     exact: bool = False,
     colluders: int = 1,
+    aggregate: Rule = "sum",
+    faulty: int | None = None,
+    liars: str | Sequence[str] | None = None,
+    lie: Lie | None = None,
     period: str | None = None,
     tune: Goal = "f1",
     alert_budget: float = 0.01,
@@ -88,14 +99,17 @@ def train(
         model=model,
         budget=choose_budget(epsilon=epsilon, delta=delta, exact=exact),
         colluders=colluders,
+        rule=aggregate,
+        faulty=faulty,
         period=parse_period(period, roles),
         tuning=Tuning(goal=tune, alert_budget=alert_budget, review_cost=review_cost),
         seed=seed,
     )
+    rehearsal = _rehearsal(liars, lie)
     ledger = None if out is None else _ledger_in(Path(out))
     intake = take_in(banks, plan, simulate_banks, progress)
-    intake.notes[:0] = notes
-    run = _run(intake, plan, ledger, progress, compare=compare)
+    intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
+    run = _run(intake, plan, rehearsal, ledger, progress, compare=compare)
     if out is not None:
         intake.notes.extend(_left_from_earlier_runs(Path(out), run))
         run.save(out)
@@ -111,37 +125,36 @@ def _ledger_in(out: Path) -> Ledger:
 
 
 def _run(
-    intake: Intake, plan: Plan, ledger: Ledger | None, progress: Progress, *, compare: bool
+    intake: Intake,
+    plan: Plan,
+    rehearsal: Rehearsal | None,
+    ledger: Ledger | None,
+    progress: Progress,
+    *,
+    compare: bool,
 ) -> Run:
     banks = intake.rows
     terms = plan.terms(banks, intake.schema)
     contestants = {bank: {"alone": own} for bank, own in _fit_each(intake, plan, progress).items()}
-    shared, rounds, answered = None, [], []
+    shared, answered = None, list[Answered]()
     if len(banks) > 1:
-        runner = InProcess(banks, terms)
-        watcher = _watcher(progress, "Training together")
-        training = Training(federation=runner.federation, seed=plan.seed, watcher=watcher)
+        runner = InProcess(banks, terms, rehearsal)
         with runner.charged_to(ledger):
-            fitted = fit(plan.model, training, plan.tuning)
+            found = fit_shared(runner.federation, plan, watching(progress, "Training together"))
         progress("Training together", 1, 1)
-        private, rounds, answered = (
-            training.private,
-            training.rounds,
-            runner.answered[terms.banks[0]],
-        )
-        shared = to_model(fitted, None, terms, plan, rounds)
+        shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
         for bank, margins in runner.margins().items():
-            own = contestants[bank]["alone"]
-            blended = join(banks[bank], own, fitted.blend, margins, plan, private=private)
+            own, private = contestants[bank]["alone"], terms.budget is not None
+            blended = join(banks[bank], own, shared.blend, margins, plan, private=private)
             contestants[bank]["federated"] = blended
-        del runner, training  # their bins and margins are as large as the table
+        del runner  # its bins and margins are as large as the table
     models = {
-        bank: to_model(fits.get("federated", fits["alone"]), bank, terms, plan, rounds)
+        bank: own_model(bank, fits.get("federated", fits["alone"]), shared, terms, plan)
         for bank, fits in contestants.items()
     }
     spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
     tested = (
-        comparison.compare(banks, terms, plan, progress)
+        comparison.compare(banks, terms, plan, rehearsal, progress)
         if compare
         else comparison.out_of_fold(banks, contestants)
     )
@@ -150,7 +163,7 @@ def _run(
 
 def _fit_each(intake: Intake, plan: Plan, progress: Progress) -> dict[str, Blended]:
     task, done = "Training alone", list[str]()
-    watcher = _watcher(progress, task) if len(intake.rows) == 1 else None
+    watcher = watching(progress, task) if len(intake.rows) == 1 else None
 
     def fit_one(bank: str) -> Blended:
         model = fit_alone(intake.rows[bank], intake.schema, plan, watcher)
@@ -162,8 +175,19 @@ def _fit_each(intake: Intake, plan: Plan, progress: Progress) -> dict[str, Blend
     return dict(zip(intake.rows, threaded(fit_one, list(intake.rows)), strict=True))
 
 
-def _watcher(progress: Progress, task: str) -> Watcher:
-    return lambda round_, of, _: progress(task, round_.number, of)
+def _rehearsal(liars: str | Sequence[str] | None, lie: Lie | None) -> Rehearsal | None:
+    if liars is None and lie is None:
+        return None
+    names = liars.split(",") if isinstance(liars, str) else liars or ()
+    return Rehearsal(tuple(dict.fromkeys(name.strip() for name in names)), lie or "flip-signs")
+
+
+def _rehearsal_notes(rehearsal: Rehearsal | None, banks: Collection[str]) -> list[str]:
+    if rehearsal is None:
+        return []
+    if len(banks) < 2 or not set(rehearsal.liars) <= set(banks):
+        raise RingfenceError(f"--liars must name some of several banks: {', '.join(banks)}.")
+    return [f"A rehearsal: {', '.join(rehearsal.liars)} lied on purpose ({rehearsal.lie})."]
 
 
 def _left_from_earlier_runs(out: Path, run: Run) -> list[str]:

@@ -6,12 +6,11 @@ training, and later choose the calibration, the blend and the threshold.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ringfence.federation.protocol import Federation
 from ringfence.federation.queries import ONE
 from ringfence.learn.bins import MOST_EDGES, Bin, Column
 from ringfence.learn.boosting.gradients import MARGIN_ONE
@@ -19,6 +18,7 @@ from ringfence.learn.boosting.queries import (
     AddFoldTrees,
     FinishBoosting,
     Histograms,
+    LeafUpdates,
     PlantTrees,
     SplitLevel,
     StartBoosting,
@@ -59,6 +59,8 @@ class Settings:
 
 def fit_trees(training: Training, census: Census) -> Blend:
     settings = Settings.suited_to(census)
+    if training.robust:  # the loss jumps whenever a bank is left out
+        settings = replace(settings, fewest_rounds=max(settings.fewest_rounds, 40))
     federation, random = training.federation, training.random()
     columns, of_fold = _agree_on_columns(training, census)
     log_odds = round(census.log_odds * MARGIN_ONE)
@@ -79,7 +81,7 @@ def fit_trees(training: Training, census: Census) -> Blend:
         chosen = np.sort(random.permuted(of_fold, axis=1)[:, :n_columns])
         seed = int(random.integers(2**31))
         federation.tell(PlantTrees(columns=chosen, sure_error=sure_error, seed=seed))
-        splits, sums, loss = _grow(federation, n_columns, settings)
+        splits, sums, loss = _grow(training, n_columns, settings)
         splits[..., COLUMN] = np.take_along_axis(chosen, splits[..., COLUMN], axis=1)
         grown.append(Trees(splits, _leaves(sums, settings)))
         covers.append(sums[..., 1])
@@ -107,9 +109,10 @@ def _agree_on_columns(training: Training, census: Census) -> tuple[list[Column],
 
 
 def _grow(
-    federation: Federation, n_columns: int, settings: Settings
+    training: Training, n_columns: int, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Each fold's splits, its leaves' (gradient, Hessian) sums, and the loss before this tree."""
+    federation = training.federation
     query = Histograms(n_columns=n_columns, sides=np.zeros((FOLDS, 1), np.uint8))
     total = federation.sum(query)
     histograms = list(query.sums(total))
@@ -120,17 +123,29 @@ def _grow(
         sums = np.array([children for _, children in found])
         if level + 1 < settings.depth:
             federation.tell(SplitLevel(splits=splits[:, level : level + 1]))
-            histograms = _next_level(federation, histograms, sums, n_columns)
+            histograms = _next_level(training, histograms, sums)
+    if training.robust:  # a lie in a histogram can then spoil a split, but never set a leaf
+        federation.tell(SplitLevel(splits=splits[:, -1:]))
+        updates = LeafUpdates(
+            depth=settings.depth, penalty=settings.penalty, largest_step=settings.largest_step
+        )
+        sums = federation.sum(updates).reshape(sums.shape)
     return splits, sums / ONE, total[-1] / ONE
 
 
 def _next_level(
-    federation: Federation, parents: list[np.ndarray], sums: np.ndarray, n_columns: int
+    training: Training, parents: list[np.ndarray], sums: np.ndarray
 ) -> list[np.ndarray]:
-    lighter = (sums[:, 1::2, 1] < sums[:, ::2, 1]).astype(np.uint8)
-    query = Histograms(n_columns=n_columns, sides=lighter)
-    counted = query.sums(federation.sum(query))
     n_parents, *shape = parents[0].shape
+
+    def count(sides: np.ndarray) -> np.ndarray:
+        query = Histograms(n_columns=shape[0], sides=sides)
+        return query.sums(training.federation.sum(query))
+
+    lighter = (sums[:, 1::2, 1] < sums[:, ::2, 1]).astype(np.uint8)
+    counted = count(lighter)
+    if training.robust:  # the parents may have come from other banks, so subtraction will not do
+        parents = list(counted + count(1 - lighter))
     return [
         both_children(p.reshape(n_parents, -1), c.reshape(n_parents, -1), sides).reshape(-1, *shape)
         for p, c, sides in zip(parents, counted, lighter, strict=True)
@@ -138,7 +153,7 @@ def _next_level(
 
 
 def _leaves(sums: np.ndarray, settings: Settings) -> np.ndarray:
-    steps = sums[..., 0] / (sums[..., 1] + settings.penalty)
+    steps = sums[..., 0] / (sums[..., 1].clip(0) + settings.penalty)
     leaves = settings.rate * np.clip(steps, -settings.largest_step, settings.largest_step)
     return np.rint(leaves * MARGIN_ONE) / MARGIN_ONE
 

@@ -8,9 +8,11 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, Query, Step
+from ringfence.federation.vote import Vote
 from ringfence.learn.bins import BINS, Binned
 from ringfence.learn.boosting import gradients
 from ringfence.learn.boosting.gradients import LARGEST_MARGIN, MARGIN_ONE
+from ringfence.learn.census import tally
 from ringfence.learn.sampling import FOLDS, folds, multiplier
 from ringfence.learn.splits import COLUMN, Trees, descend, find_leaves, require_splits
 
@@ -86,6 +88,10 @@ class Histograms(Query, frozen=True, kw_only=True):
     def row_limit(self) -> float:
         return 2 * LARGEST_MARGIN * ONE
 
+    @property
+    def never_negative(self) -> slice:
+        return slice(1, None, 2)
+
     def answer(self, part: Partition) -> np.ndarray:
         state = part.kept(_Boosting)
         require_array(self.sides, np.uint8, FOLDS, 2 ** max(state.depth - 1, 0))
@@ -99,6 +105,47 @@ class Histograms(Query, frozen=True, kw_only=True):
 
     def sums(self, answer: np.ndarray) -> np.ndarray:
         return answer[:-1].reshape(*self.sides.shape, self.n_columns, BINS, 2)
+
+
+class LeafUpdates(Query, frozen=True, kw_only=True):
+    """The sums of gradients and Hessians in each leaf of the trees just grown."""
+
+    depth: int
+    penalty: float
+    largest_step: float
+
+    @property
+    def size(self) -> int:
+        return FOLDS * 2**self.depth * 2
+
+    @property
+    def never_negative(self) -> slice:
+        return slice(1, None, 2)
+
+    def answer(self, part: Partition) -> np.ndarray:
+        return (
+            np.array(
+                [
+                    [tally(sample.nodes, weights, 2**self.depth) for weights in sample.pairs.T]
+                    for sample in part.kept(_Boosting).samples
+                ]
+            )
+            .transpose(0, 2, 1)
+            .ravel()
+        )
+
+    def robust_total(self, vote: Vote) -> np.ndarray:
+        """Sums whose Newton step is the rule's average of the banks' own bounded steps.
+
+        A median of the sums themselves would lose rare frauds: most banks have none in most leaves.
+        """
+        gradients, hessians = vote.per_row[:, ::2] * vote.n_rows, vote.per_row[:, 1::2].clip(0)
+        hessian = vote.total()[1::2].clip(0)
+        weight = hessian + self.penalty * ONE
+        # One bank may hold all of a leaf's rows, but may push no harder than their weight allows.
+        most = self.largest_step * (hessians * vote.n_rows + len(hessians) * self.penalty * ONE)
+        steps = vote.by_rule(gradients.clip(-most, most) / weight)
+        return np.column_stack((steps * weight, hessian))
 
 
 class AddFoldTrees(Step, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Shares, Step, to_integers
+from ringfence.federation.vote import Vote
 from ringfence.kernels import kernel
 from ringfence.learn.bins import BINS, Binned, add_by_bin
 from ringfence.learn.census import Census
@@ -108,6 +109,13 @@ class ClippedGradient(PrivateQuery, frozen=True, kw_only=True):
     @property
     def row_limit(self) -> float:
         return 2e3 * ONE
+
+    @property
+    def never_negative(self) -> slice:
+        return slice(0)
+
+    def robust_total(self, vote: Vote) -> np.ndarray:
+        return vote.by_rule(vote.per_row) * vote.n_rows
 
     def shares(self, part: Partition) -> Shares:
         bins, (basis, lengths) = part.kept(Binned).bins, part.kept(_Vectors)

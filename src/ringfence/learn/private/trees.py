@@ -13,6 +13,7 @@ import numpy as np
 
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Shares, Step
+from ringfence.federation.vote import Vote
 from ringfence.learn.bins import BINS, Binned, Column, add_by_bin
 from ringfence.learn.splits import Trees, find_leaves, require_splits, to_forest
 from ringfence.learn.training import Training
@@ -43,13 +44,20 @@ class LeafSums(PrivateQuery, frozen=True, kw_only=True):
     def bound(self) -> float:
         return _CLIP * math.sqrt(len(self.splits))
 
+    @property
+    def never_negative(self) -> slice:
+        return slice(self.size // 2, None)
+
+    def robust_total(self, vote: Vote) -> np.ndarray:
+        return vote.by_rule(vote.per_row) * vote.n_rows
+
     def shares(self, part: Partition) -> Shares:
         bins = part.kept(Binned).bins
         require_splits(self.splits, len(bins))
 
         def add_up(weights: np.ndarray) -> np.ndarray:
             answer = np.zeros(self.size, np.int64)
-            for splits, sums in zip(self.splits, self.sums(answer), strict=True):
+            for splits, sums in zip(self.splits, self.sums(answer).swapaxes(0, 1), strict=True):
                 leaves = find_leaves(bins, splits)
                 for channel, out in zip(weights, sums, strict=True):
                     add_by_bin(leaves, channel, out)
@@ -60,7 +68,8 @@ class LeafSums(PrivateQuery, frozen=True, kw_only=True):
         return Shares(weights, math.sqrt(len(self.splits)), add_up)
 
     def sums(self, answer: np.ndarray) -> np.ndarray:
-        return answer.reshape(len(self.splits), 2, -1)
+        """(2, n_trees, n_leaves): the gradients, then the Hessians."""
+        return answer.reshape(2, len(self.splits), -1)
 
 
 class AddTrees(Step, frozen=True, kw_only=True):
@@ -136,7 +145,7 @@ def boost(
     for _ in range(ROUNDS):
         query = LeafSums(splits=proposer.propose(), spend=spend / ROUNDS)
         total, noise = training.ask(query)
-        gradients, hessians = query.sums(total).transpose(1, 0, 2)
+        gradients, hessians = query.sums(total)
         hessians = hessians.clip(0) / _HESSIAN_SCALE
         # A gradient no larger than the noise is mostly noise.
         belief = np.clip(1 - 0.2 * noise**2 / (gradients**2 + 1e-12), 0, 1)
