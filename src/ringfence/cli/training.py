@@ -8,13 +8,24 @@ from typer import Argument, Option
 
 import ringfence
 from ringfence.cli import options as o
+from ringfence.cli.serving import Port
 
 commands = typer.Typer()
 
 
 @commands.command(epilog="Example: ringfence demo --out ringfence-demo")
-def demo(out: o.OutFolder = Path("ringfence-demo"), seed: o.Seed = 0) -> None:
+def demo(
+    out: o.OutFolder = Path("ringfence-demo"),
+    seed: o.Seed = 0,
+    serve: Annotated[bool, Option("--serve", help="Stream payments to the dashboard.")] = False,
+    port: Port = 8000,
+) -> None:
     """Simulate ten banks, train privately, and show each one's gain."""
+    if serve:
+        from ringfence.service.demo.live import Address, Script, serve_demo
+
+        serve_demo(out, Script(seed=seed), Address(port=port))
+        return
     from ringfence.cli import display
     from ringfence.workflows.demo import demo
 
@@ -65,6 +76,19 @@ def train(
     delta: Annotated[float | None, Option(help="Its δ.  [default: 1e-6]")] = None,
     exact: Annotated[bool, Option("--exact", help="Masks, but no noise and no ε.")] = False,
     colluders: Annotated[int, Option(help="Banks that may side with the coordinator.")] = 1,
+    aggregate: Annotated[
+        str,
+        Option(
+            help="sum, or against liars: multi-krum, krum, median, trimmed-mean.", metavar="RULE"
+        ),
+    ] = "sum",
+    faulty: Annotated[
+        int | None, Option(help="The liars to allow for.  [default: 30% of the banks]", metavar="F")
+    ] = None,
+    liars: Annotated[o.Text, Option(help="Rehearse with these banks lying.", metavar="A,B")] = None,
+    lie: Annotated[
+        o.Text, Option(help="How: flip-signs, flip-labels, scale, noise or shift.", metavar="KIND")
+    ] = None,
     period: Annotated[
         o.Text, Option(help="Train on these times only; END is left out.", metavar="START..END")
     ] = None,

@@ -35,7 +35,7 @@ def write_table(frame: pl.DataFrame, path: Path | str, *, spreadsheet_safe: bool
             if path.suffix.lower() == ".parquet":
                 frame.write_parquet(file)
             else:
-                (_defused(frame) if spreadsheet_safe else frame).write_csv(file)
+                (defused(frame) if spreadsheet_safe else frame).write_csv(file)
     except OSError as error:
         cause = error.strerror or error
         raise RingfenceError(f"Cannot write {path}: {cause}. Choose another place.") from None
@@ -45,7 +45,8 @@ def write_table(frame: pl.DataFrame, path: Path | str, *, spreadsheet_safe: bool
         ) from None
 
 
-def _defused(frame: pl.DataFrame) -> pl.DataFrame:
+def defused(frame: pl.DataFrame) -> pl.DataFrame:
+    """The table with a `'` before any text that a spreadsheet would run as a formula."""
     names = _defused_text(pl.Series(frame.columns, dtype=pl.String))
     columns = (
         _defused_text(cells) if cells.dtype in (pl.String, pl.Categorical, pl.Enum) else cells

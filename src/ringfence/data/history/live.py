@@ -101,6 +101,18 @@ class History:
         """Take back every payment and label recorded since the mark."""
         self._memory.undo(mark)
 
+    def with_roles(self, roles: Roles) -> "History":
+        """The same payments, shared and not copied, under other names or another label delay."""
+        view = History(roles)
+        view._memory = self._memory
+        return view
+
+    def copy(self) -> "History":
+        """A history that later payments do not reach. It is quick, as the logs are shared."""
+        twin = History(self.roles)
+        twin._memory = self._memory.copy()
+        return twin
+
     def to_bytes(self) -> bytes:
         """A snapshot. Parties appear in it only as hashes."""
         snapshot = _Snapshot(self.roles, self._memory.max_bytes, self._memory.pack())

@@ -95,6 +95,11 @@ class Memory:
             undone.following = None
         self._latest = mark
 
+    def copy(self) -> "Memory":
+        twin = Memory(self.max_bytes)
+        twin._recent, twin._older, twin._size = dict(self._recent), dict(self._older), self._size
+        return twin
+
     def pack(self) -> tuple[PackedGeneration, PackedGeneration]:
         unshadowed = {key: party for key, party in self._older.items() if key not in self._recent}
         return _pack(self._recent), _pack(unshadowed)

@@ -1,0 +1,1 @@
+"""The live service: decisions over HTTP, their store, and the dashboard."""

@@ -1,0 +1,108 @@
+"""What all routes share: keys, bodies of bounded size, answers, and their OpenAPI schemas."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from fastapi import Depends, Request, Response
+from fastapi.security import HTTPBearer
+from starlette.requests import HTTPConnection
+from starlette.types import Receive, Scope
+
+from ringfence.errors import RingfenceError
+from ringfence.service import limits
+from ringfence.service.keys import Holder, Role
+from ringfence.service.problems import Problem, TooLargeError
+from ringfence.service.service import Service
+
+Body = TypeVar("Body")
+
+SCHEMAS: dict[str, Any] = {}  # what `documented` has referred to
+
+_documents_bearer = Depends(HTTPBearer(auto_error=False))
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_quoted_by_msgspec = re.compile(r"(Invalid (?:enum )?value|unknown field) .*", re.DOTALL)
+
+
+async def _service(connection: HTTPConnection) -> Service:
+    return connection.app.state.service
+
+
+TheService = Annotated[Service, Depends(_service)]
+
+
+def header(scope: Scope, name: bytes) -> bytes:
+    for given, value in scope["headers"]:
+        if given == name:
+            return value
+    return b""
+
+
+def bearer(scope: Scope) -> bytes:
+    scheme, _, key = header(scope, b"authorization").partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
+
+
+def needs(*roles: Role) -> Any:
+    """A dependency that gives the key's holder, who has one of the roles or is an administrator."""
+
+    async def check(request: Request, service: TheService, _: Any = _documents_bearer) -> Holder:
+        return service.state.keys.identify(bearer(request.scope)).require(*roles)
+
+    return Depends(check)
+
+
+AnyHolder = Annotated[Holder, needs("scorer", "analyst")]
+ScorerHolder = Annotated[Holder, needs("scorer")]
+Analyst = Annotated[Holder, needs("analyst")]
+Administrator = Annotated[Holder, needs()]
+
+
+async def read_body(receive: Receive, most: int = limits.BODY_BYTES) -> bytes:
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise RingfenceError("The request was cut short. Send it again.")
+        chunks.append(message.get("body", b""))
+        if (size := size + len(chunks[-1])) > most:
+            raise TooLargeError(f"This request may have {most:,} bytes. Send less at a time.")
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+async def read_json(request: Request, kind: type[Body], most: int = limits.BODY_BYTES) -> Body:
+    body = await read_body(request.receive, most)
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.ValidationError as error:
+        cause = _quoted_by_msgspec.sub(r"\1", str(error))
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        cause = "The body is not JSON in UTF-8, or is nested too deeply"
+    raise RingfenceError(f"{cause}. Compare the request with /docs.")
+
+
+def reply(content: object, status: int = 200) -> Response:
+    """Bytes are taken to be JSON already."""
+    body = content if isinstance(content, bytes) else msgspec.json.encode(content)
+    return Response(body, status, _ADVICE.get(status), "application/json")
+
+
+def refusal(service: Service, error: RingfenceError) -> Problem:
+    problem = Problem.of(error)
+    service.metrics.refusals.labels(problem.status).inc()
+    return problem
+
+
+def documented(answer: Any, body: Any = None, *, media: str = "application/json") -> dict[str, Any]:
+    """A route's keywords that put msgspec's schemas in the OpenAPI document."""
+    template = "#/components/schemas/{name}"
+    schemas, named = msgspec.json.schema_components([answer, Problem, body], ref_template=template)
+    SCHEMAS.update(named)
+    good, bad = ({"content": {"application/json": {"schema": s}}} for s in schemas[:2])
+    taken = schemas[2] if body is not bytes else {"type": "string", "format": "binary"}
+    request = {"requestBody": {"required": True, "content": {media: {"schema": taken}}}}
+    return {
+        "responses": {200: good, "default": {"description": "A refusal", **bad}},
+        "openapi_extra": request if body else None,
+    }

@@ -1,0 +1,69 @@
+"""Reviewed decisions as a CSV file that `ringfence train` takes."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import get_args
+
+import msgspec
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from ringfence.data.roles import fold
+from ringfence.data.writing import defused
+from ringfence.service import limits
+from ringfence.service.cards import Record
+from ringfence.service.earlier import DEFAULT_LABEL
+from ringfence.service.state import State
+from ringfence.service.store import log
+from ringfence.service.store.tables import decisions
+
+_LABELS = {"fraud": 1, "genuine": 0}
+_fold = lru_cache(maxsize=4 * limits.FIELDS)(fold)
+
+
+def training_file(state: State, *, with_unlabelled: bool) -> Iterator[bytes]:
+    """The log is read twice, first for the header, so memory does not grow with the file."""
+    model, until = state.release.live.decider.model, state.head.seq
+    roles = model.schema.roles if model else None
+    given_label = (roles and roles.label) or DEFAULT_LABEL
+    label = DEFAULT_LABEL if roles and roles.positive else given_label
+    query = sa.select(*decisions.c["seq", "status", "inputs"])
+    if not with_unlabelled:
+        query = query.where(decisions.c.status.in_(get_args(log.Verdict)))
+
+    def pages() -> Iterator[list[Record]]:
+        for page in log.pages(state.database, query, 0, until):
+            yield [msgspec.json.decode(row.inputs) | {"": row.status} for row in page]
+
+    names = _names(pages(), without={"", fold(label), fold(given_label)})
+
+    def lines() -> Iterator[bytes]:
+        yield _csv([], names, label, header=True)
+        yield from (_csv(page, names, label, header=False) for page in pages())
+
+    return lines()
+
+
+def _names(pages: Iterator[list[Record]], without: set[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for page in pages:
+        for name in dict.fromkeys(name for record in page for name in record):
+            is_pattern = name.startswith("^") and name.endswith("$")  # to Polars
+            if _fold(name) not in without and not is_pattern and len(names) < limits.FIELDS:
+                names.setdefault(_fold(name), name)
+    return list(names.values())
+
+
+def _csv(records: list[Record], names: list[str], label: str, *, header: bool) -> bytes:
+    folded = [{_fold(name): value for name, value in record.items()} for record in records]
+    columns = {name: [_cell(record.get(_fold(name))) for record in folded] for name in names}
+    columns[label] = [_cell(_LABELS.get(record[""])) for record in records]
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    return defused(frame).write_csv(include_header=header).encode()
+
+
+def _cell(value: object) -> str | None:
+    if isinstance(value, float):  # with an exponent, a negative number would pass for a formula
+        return np.format_float_positional(value, trim="-")
+    return None if value is None else str(value)

@@ -1,0 +1,103 @@
+"""From a payment to its decision, in the form that is stored and in the form that is answered."""
+
+import math
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+import zstandard
+
+from ringfence.data.history import History
+from ringfence.data.records import FieldReader
+from ringfence.data.values import VALUE_READERS, WrongTypeError
+from ringfence.decide.decision import Decision
+from ringfence.errors import RingfenceError
+from ringfence.service.cards import Record, without_long_numbers
+from ringfence.service.payments import Payment, searchable
+from ringfence.service.releases import Release
+from ringfence.service.store.log import Stored, first_status
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Answer(Decision, frozen=True, kw_only=True):
+    """A decision, as the API gives it."""
+
+    id: str
+    decided_at: datetime
+
+
+class Scorer:
+    """Scores under one release. Use it from one thread."""
+
+    def __init__(self, release: Release, history: History) -> None:
+        self.release, self.history = release, history
+        self._shadow_history = history.with_roles(release.shadow.roles) if release.shadow else None
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+        roles = release.live.roles
+        names = ("bank", roles.account, roles.counterparty)
+        self._describe = FieldReader([*((n, searchable) for n in names), (roles.amount, _amount)])
+
+    def score(self, payment: Payment) -> tuple[Stored, bytes]:
+        """The row, not yet in the chain, and the decision's JSON. History then has the payment."""
+        shadow_risk = self._shadow_risk(payment.record)
+        mark = self.history.mark()
+        try:
+            values = self.history.observe(payment.record)
+            decision = self.release.live.decider.decide(payment.record, values)
+        except Exception:
+            self.history.undo(mark)
+            raise
+        text = encode_decision(decision, payment.cards)
+        bank, account, counterparty, amount = [
+            value if value == value else None for value in self._describe(payment.masked)
+        ]
+        row = Stored(
+            seq=0,
+            at=0,
+            id=payment.id,
+            actor=payment.actor,
+            release=self.release.seq,
+            risk=decision.risk,
+            action=decision.action,
+            decided_by=decision.decided_by,
+            shadow_risk=shadow_risk,
+            bank=bank,
+            account=account,
+            counterparty=counterparty,
+            amount=amount,
+            inputs=_encode(payment.masked).decode(),
+            cards=payment.cards,
+            history=np.asarray(values, "<f4").tobytes(),
+            answer=self._compress(text),
+            status=first_status(decision.action),
+        )
+        return row, text
+
+    def _shadow_risk(self, record: Record) -> int | None:
+        if self.release.shadow is None or self._shadow_history is None:
+            return None
+        try:
+            return self.release.shadow.decider.decide(
+                record, self._shadow_history.peek(record)
+            ).risk
+        except RingfenceError:  # what a shadow cannot read must not fail the payment
+            return None
+
+
+def encode_decision(decision: Decision, cards: bytes | None) -> bytes:
+    text = _encode(decision)
+    return without_long_numbers(text) if cards else text
+
+
+def with_fields(document: bytes, **fields: Any) -> bytes:
+    """A JSON object with more fields in front, without the cost of decoding it."""
+    return b"%b,%b" % (_encode(fields)[:-1], document[1:])
+
+
+def _amount(value: Any) -> float:
+    try:
+        return VALUE_READERS["number"](value)
+    except WrongTypeError:  # a token, where the amount looked like a card number
+        return math.nan

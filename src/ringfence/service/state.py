@@ -1,0 +1,140 @@
+"""All that the service holds in memory. It follows from the log, and is rebuilt from it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ringfence.data.history import History
+from ringfence.errors import RingfenceError
+from ringfence.service.cards import Cards, Record
+from ringfence.service.earlier import Earlier
+from ringfence.service.keys import KeyChange, Keyring
+from ringfence.service.problems import UnavailableError
+from ringfence.service.releases import Lineup, Release, load_release, read_lineup, same_parties
+from ringfence.service.store import checkpoints, log
+from ringfence.service.store.database import Database
+from ringfence.service.store.tables import events
+from ringfence.service.tally import Agreement, Tally
+from ringfence.service.vault import Vault
+
+# Whether a history file already gave this payment, or (if the flag is set) gave it as a fraud.
+Known = Callable[[Record, bool], bool]
+
+
+def _unknown(record: Record, as_fraud: bool) -> bool:
+    return False
+
+
+class _Checkpoint(msgspec.Struct):
+    head: log.Head
+    seed: str | None
+    tally: Tally
+    history: bytes
+
+
+@dataclass
+class State:
+    database: Database
+    vault: Vault
+    keys: Keyring
+    release: Release
+    history: History
+    head: log.Head = field(default_factory=log.Head)
+    tally: Tally = field(default_factory=Tally)
+    seed: str | None = None  # a hash of the history file that it began from
+    saved: int | None = None  # the entry as of which the store has a checkpoint of this
+
+    def __post_init__(self) -> None:
+        self.cards = Cards(self.vault)
+
+    def restore(self, earlier: Earlier | None) -> None:
+        """Go on from the checkpoint if it fits. If not, from `earlier` and the whole log."""
+        self.seed = earlier.digest if earlier else None
+        if self._load_checkpoint() or earlier is None:
+            self.catch_up()
+        else:
+            self.history = earlier.history()
+            self.catch_up(earlier.knows)
+
+    def catch_up(self, known: Known = _unknown) -> None:
+        """Take in what the log has beyond the head: after a start, or a commit of unknown fate."""
+        with self.database.writing() as connection:
+            if not log.holds(connection, self.head.seq, self.head.seal):
+                raise UnavailableError(
+                    f"The store no longer has entry {self.head.seq} of its log. If it was restored "
+                    "from a backup, restart the server. If not, run `ringfence verify`."
+                )
+            until = log.last_seq(connection)
+            for event in log.events_where(connection, events.c.kind == "key"):
+                self.keys.apply(msgspec.json.decode(event.body, type=KeyChange))
+            if (latest := read_lineup(connection)) and latest[0] > self.release.seq:
+                self.release = load_release(connection, latest[1], latest[0])
+        self.history = self.history.with_roles(self.release.live.roles)
+        for entry in log.entries(self.database, self.head.seq, until):
+            self._take_in(entry, known)
+            self.head = log.Head(entry.seq, entry.at, entry.seal)
+
+    def go_live(self, release: Release) -> None:
+        self.release = release
+        self.history = self.history.with_roles(release.live.roles)
+        self._restart_shadow(release.lineup)
+
+    def label(self, row: log.Stored, label: log.Labelled, known: Known = _unknown) -> None:
+        self.tally.label(row, label)
+        if "fraud" in (label.verdict, label.was):
+            with suppress(RingfenceError):  # it was decided under other roles, and is no history
+                record = self.cards.reveal(row.inputs, row.cards)
+                if not known(record, True):
+                    was_fraud = label.was == "fraud"
+                    self.history.label(record, label.verdict == "fraud", was_fraud=was_fraud)
+
+    def snapshot(self) -> Callable[[], bytes]:
+        """Copy the state, which is quick. The slow packing may then run on another thread."""
+        head, seed, history = self.head, self.seed, self.history.copy()
+        tally = msgspec.msgpack.decode(msgspec.msgpack.encode(self.tally), type=Tally)
+        return lambda: msgspec.msgpack.encode(_Checkpoint(head, seed, tally, history.to_bytes()))
+
+    def _load_checkpoint(self) -> bool:
+        with self.database.reading() as connection:
+            data = checkpoints.load(connection, self.vault)
+        if data is None:
+            return False
+        saved = msgspec.msgpack.decode(data, type=_Checkpoint)
+        history = History.from_bytes(saved.history)
+        if self.seed not in (None, saved.seed):
+            return False
+        if not same_parties(history.roles, self.release.live.roles):
+            if saved.seed and not self.seed:
+                raise RingfenceError(
+                    "History must be rebuilt, as it is now read from other fields, and it began "
+                    "from a file. Give that file again with --history."
+                )
+            return False
+        self.head, self.seed, self.tally, self.history = (
+            saved.head,
+            saved.seed,
+            saved.tally,
+            history,
+        )
+        self.saved = saved.head.seq
+        return True
+
+    def _take_in(self, entry: log.Entry, known: Known) -> None:
+        if isinstance(entry, log.Stored):
+            record = self.cards.reveal(entry.inputs, entry.cards)
+            with suppress(RingfenceError):  # it was decided under other roles
+                if not known(record, False):
+                    self.history.observe(record)
+            self.tally.add(entry)
+        elif entry.kind == "release":
+            self._restart_shadow(msgspec.json.decode(entry.body, type=Lineup))
+        elif entry.kind == "label":
+            with self.database.reading() as connection:
+                rows = log.find(connection, "seq", [entry.decision])
+            for row in rows:
+                self.label(row, msgspec.json.decode(entry.body, type=log.Labelled), known)
+
+    def _restart_shadow(self, lineup: Lineup) -> None:
+        self.tally.shadow = Agreement() if lineup.shadow else None

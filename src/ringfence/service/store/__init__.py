@@ -1,0 +1,1 @@
+"""The store: one log of decisions and events, in SQLite or PostgreSQL."""
