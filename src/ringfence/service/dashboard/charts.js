@@ -30,13 +30,13 @@ export function volumeChart(signal) {
   const paths = uPlot.paths.bars({ size: [0.68, 40] });
   const { element, plot } = chart(
     {
-      height: 218,
+      height: 256,
       label: "Decisions in each of the last 24 hours",
       describe: (i) => `${hour(hours[i].start)}: ${actions.map((a) => `${count(hours[i].actions[a])} ${ACTIONS[a].toLowerCase()}`).join(", ")}`,
       scales: { x: { time: false, range: [-0.6, 23.6] }, y: { range: (_, __, most) => [0, Math.max(4, most * 1.08)] } },
       axes: [
         axis({ size: 28, grid: { show: false }, splits: () => [2, 5, 8, 11, 14, 17, 20, 23], values: (_, at) => at.map((i) => hours[i] && hour(hours[i].start)) }),
-        axis({ size: 60, space: 40 }),
+        axis({ size: 52, space: 36 }),
       ],
       series: [{}, ...actions.map((a) => ({ fill: colour(a === "approve" ? "calm" : a), width: 0, paths, points: { show: false } }))],
     },
@@ -53,7 +53,7 @@ export function volumeChart(signal) {
 }
 
 // Lines are {name, colour, points}, and points are [x, y].
-export function lineChart(lines, { x, y, height = 280 }, signal) {
+export function lineChart(lines, { x, y, height = 304 }, signal) {
   const data = uPlot.join(lines.map(({ points }) => [points.map((p) => p[0]), points.map((p) => p[1])]));
   const at = (i) => lines.flatMap(({ name }, n) => (data[n + 1][i] == null ? [] : `${name} ${decimal(data[n + 1][i])}`));
   const options = {

@@ -78,7 +78,7 @@ const DECISION_COLUMNS = {
   amount: ["Amount", (d) => money(d.amount), ".number"],
   risk: ["Risk", riskBar],
   action: ["Action", (d) => actionPill(d.action)],
-  source: ["Raised by", (d) => SOURCES[d.decided_by]],
+  source: ["Raised by", (d) => (d.action === "approve" ? null : SOURCES[d.decided_by])],
   status: ["Verdict", (d) => statusPill(d.status)],
   reason: ["Main reason", (d) => d.reasons[0], ".wide"],
 };

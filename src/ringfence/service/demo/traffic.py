@@ -18,7 +18,7 @@ from ringfence.service.store.tables import decisions
 
 _SECOND = 10**6
 _ACTOR = "(simulator)"
-_BACKFILL_STEP = 100
+_BACKFILL_STEP = 600 * _SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +65,10 @@ class Traffic:
         return past.with_columns(pl.coalesce(given, matured).alias("is_fraud"))
 
     async def backfill(self, service: Service) -> None:
+        """A batch is stored with one time, so none reaches across the end of an hour."""
         while self._next < self._present:
-            await self._send(service, min(_BACKFILL_STEP, self._present - self._next))
+            end = (self._times[self._next] // _BACKFILL_STEP + 1) * _BACKFILL_STEP
+            await self._send(service, int(self._times.searchsorted(end)) - self._next)
 
     async def stream(self, service: Service) -> None:
         while self._next < len(self._times):

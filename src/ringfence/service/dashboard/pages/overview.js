@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { ACTIONS, FLAGGED, SOURCES, bankName, count, flagged, money, percent, total } from "../format.js";
 import { bar, card, decisionTable, empty, key, meters, tile } from "../parts.js";
 
-const ALERTS_SHOWN = 7;
+const ALERTS_SHOWN = 6;
 const BANKS_SHOWN = 10;
 
 function headlines({ day, decisions, open_reviews, outcomes: { caught, false_alarms } }) {

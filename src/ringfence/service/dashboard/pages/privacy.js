@@ -7,7 +7,7 @@ function modelTiles({ mode, budget, unit, banks }) {
   return h(
     ".tiles",
     tile("Mode", words(mode), `${count(banks.length)} ${banks.length === 1 ? "bank" : "banks"}`),
-    tile("ε of the live model", budget?.epsilon ?? NONE, budget ? "for its whole training run" : "no noise was added"),
+    tile("ε of the shared training", budget?.epsilon ?? NONE, budget ? "for the whole run" : "no noise was added"),
     tile("δ", budget?.delta.toExponential() ?? NONE, "the chance that the bound fails"),
     tile("Protected unit", budget ? words(unit) : NONE, "whose presence the noise hides"),
   );

@@ -19,7 +19,7 @@ export async function review() {
 
   const open = async (decision) => {
     chosen = decision;
-    fill(list, decisionTable("time amount risk action source", queue, { open, current: decision, none: "The queue is empty." }));
+    fill(list, decisionTable("time bank amount risk source", queue, { open, current: decision, none: "The queue is empty." }));
     detail.inert = true; // the buttons still shown belong to the case before
     try {
       const view = decision ? await caseView(decision, () => advance(decision)) : empty("Nothing waits for a verdict.");

@@ -1,0 +1,92 @@
+import re
+import ssl
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from servers import Server, bearer, payment, receive
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+OF_SCORERS = {"POST /v1/decisions", "POST /v1/decisions/batch"}
+OF_BOTH = {
+    "GET /v1/decisions/x",
+    "GET /v1/engines",
+    "POST /v1/engines/x",
+    "GET /v1/me",
+    "GET /metrics",
+}
+OF_ADMINISTRATORS = re.compile(r"\w+ /v1/keys|(POST|PUT|DELETE) /v1/(files|release)")
+
+
+def routes(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    return {f"{m.upper()} {re.sub('{.*}', 'x', path)}" for path in paths for m in paths[path]}
+
+
+def refused(server, key, status):
+    def answer(route):
+        return server.http.request(*route.split(), headers={"Authorization": key}).status_code
+
+    return {route for route in routes(server) if answer(route) == status}
+
+
+@pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", "Basic the-administrator's-key"])
+def test_only_the_health_check_answers_without_a_key(server, header):
+    assert routes(server) - refused(server, header, 401) == {"GET /healthz"}
+
+
+def test_each_role_reaches_only_its_own_routes(server):
+    scorer, analyst = server.issue("till", "scorer"), server.issue("desk", "analyst")
+    every = routes(server)
+    assert every - refused(server, f"Bearer {scorer}", 403) == OF_SCORERS | OF_BOTH | {
+        "GET /healthz"
+    }
+    of_administrators = set(filter(OF_ADMINISTRATORS.match, every))
+    assert refused(server, f"Bearer {analyst}", 403) == OF_SCORERS | of_administrators
+    with server.stream("?topics=", analyst) as stream:
+        stream.send("{}")
+        assert receive(stream)["status"] == 403
+
+
+def test_the_stream_needs_a_key_and_ends_when_it_is_revoked(server):
+    for key, status in (("wrong", 401), (server.issue("gateway", "scorer"), 403)):
+        with pytest.raises(InvalidStatus, match=str(status)):
+            server.stream("?topics=decision", key)
+    key = server.issue("leaver", "analyst")
+    with server.stream("?topics=decision", key) as stream:
+        server.ask("DELETE", "keys/leaver")
+        server.decide(payment("unseen"))
+        with pytest.raises(ConnectionClosed, match="revoked"):
+            receive(stream)
+    assert server.http.get("/v1/me", headers=bearer(key)).status_code == 401
+
+
+def test_the_first_key_is_shown_once_and_stored_hashed_and_tls_works(tmp_path):
+    with Server(tmp_path, key=None) as first:
+        (key,) = re.findall(r"rf_\S+", first.output)
+        assert first.url.startswith("http://127.0.0.1:")
+        assert first.send(payment("a"), key=key).json()["probability"] is None
+    for file in tmp_path.iterdir():
+        assert key.encode() not in file.read_bytes()
+        assert file.stat().st_mode & 0o077 == 0
+
+    trust = ssl.create_default_context(cafile=write_certificate(tmp_path))
+    trust.check_hostname = False
+    tls = "--tls-cert", "cert.pem", "--tls-key", "key.pem"
+    with Server(tmp_path, *tls, key=None, verify=trust) as second:
+        assert second.url.startswith("https://")
+        assert second.send(payment("a"), key=key).status_code == 200
+    assert "rf_" not in second.output
+
+
+def write_certificate(folder):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=localhost")
+    day, pem = timedelta(days=1), serialization.Encoding.PEM
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    form = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    (folder / "key.pem").write_bytes(key.private_bytes(pem, *form))
+    return folder / "cert.pem"
