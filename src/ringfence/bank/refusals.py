@@ -1,6 +1,6 @@
 """Why a bank says no. Only the code leaves the bank, so no message can quote its data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
 
@@ -26,14 +26,19 @@ class Reason(Enum):
     MEMBERS = "the roster has too few members, or one that it does not trust"
     COLLUDERS = "the run allows for fewer colluders than its policy asks"
     KEY = "a mask key is not signed by the member that it claims to be from"
-    COLUMNS = "the job names a column that its policy does not offer"
+    COLUMNS = "its policy does not offer these columns"
+    ABSENT = "its file does not have these columns"
+    ACCOUNTS = "its policy protects whole accounts, so the job's account must be this column"
+    VERSION = "it runs another version of Ringfence"
     DATA = "its file does not fit the job. Its own log says why"
     DATA_CHANGED = "its data or the run's terms have changed since the run began. Start a new run"
 
 
 class RefusalError(FederationError):
-    def __init__(self, bank: str, reason: Reason) -> None:
-        super().__init__(f"{bank} refused: {reason.value}.")
+    def __init__(self, bank: str, reason: Reason, names: Sequence[str] = ()) -> None:
+        """`names` may hold only what the job or the policy says, never anything from a row."""
+        super().__init__(f"{bank} refused: {reason.value}{': ' * bool(names)}{', '.join(names)}.")
+        self.names = tuple(names)
         self.bank = bank
         self.reason = reason
 

@@ -1,6 +1,6 @@
 """What the commands show in a terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ from rich.table import Column, Table
 
 if TYPE_CHECKING:
     from ringfence.models.record import Record
+    from ringfence.privacy.accounting import Budget
+    from ringfence.privacy.ledger import Ledger
     from ringfence.workflows.evaluate import Evaluation
     from ringfence.workflows.plan import Progress
     from ringfence.workflows.report import Quality, Report
@@ -36,27 +38,37 @@ def progress_bars() -> Iterator["Progress"]:
         yield update
 
 
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+
+
+def privacy_of(budget: "Budget | None") -> str:
+    return "exact" if budget is None else f"ε = {budget.epsilon:g}, δ = {budget.delta:g}"
+
+
 def show_run(report: "Report", out: Path) -> None:
     from ringfence.workflows.report_page import NAMES, interval, score, signed
 
     tested = [bank for bank in report.banks if bank.results]
     shown = [n for n in ("alone", "federated", "pooled") if tested and n in tested[0].results]
     headings = [NAMES[n] for n in shown] + ["Gain", "95% interval"] * ("federated" in shown)
-    table = Table(
-        "AUC-PR",
-        *(Column(h, justify="right") for h in headings),
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
     lines: list[tuple[str, Mapping[str, Quality], Quality | None]] = [
         (bank.name, bank.results, bank.gain) for bank in tested
     ]
     if len(tested) > 1 and report.mean:
         lines.append(("mean", report.mean, report.mean_gain))
-    for name, results, gain in lines:
-        gains = [signed(gain.auc_pr), interval(gain.auc_pr, "+")] if gain else []
-        table.add_row(name, *(score(results[n].auc_pr) for n in shown), *gains)
-    console().print(table)
+    print_table(
+        ["AUC-PR", *headings],
+        (
+            [name, *(score(results[n].auc_pr) for n in shown)]
+            + ([signed(gain.auc_pr), interval(gain.auc_pr, "+")] if gain else [])
+            for name, results, gain in lines
+        ),
+    )
     print(f"Measured on {report.basis}.")
     print(report.protection.describe())
     for note in report.notes:
@@ -86,3 +98,23 @@ def show_evaluation(found: "Evaluation", record: "Record") -> None:
     print(record.protection.describe())
     if record.confidential:
         print(f"This is {record.owner}'s own model. It is confidential, and no ε covers it.")
+
+
+def show_ledger(ledger: "Ledger") -> None:
+    from ringfence.workflows.report import disclosures
+
+    debits = ledger.debits()
+    for debit in debits:
+        print(f"{debit.started}  run {debit.run}  {debit.bank}  {privacy_of(debit.budget)}")
+        print_table(
+            ("Asked", "Messages", "Bytes", "Budget"),
+            (
+                (d.description, f"{d.messages:,}", f"{d.bytes:,}", f"{d.budget_share:.0%}")
+                for d in disclosures(ledger.answers(debit.run, debit.bank))
+            ),
+        )
+    for bank in sorted({debit.bank for debit in debits}):
+        epsilon, delta, exact_runs = ledger.spent(bank)
+        print(f"{bank} has spent ε = {epsilon:g} and δ = {delta:g}. Exact runs: {exact_runs}.")
+    if not debits:
+        print("No run has asked anything yet.")

@@ -40,6 +40,18 @@ def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
         for name in _feature_names(spellings, roles)
         if (kind := _kind(_columns_named(frames, name), declared.get(fold(name))))
     ]
+    return _with_derived(features, spellings, roles)
+
+
+def declared_schema(roles: Roles) -> Schema:
+    """The schema that [types] and the roles spell out, with no look at anyone's rows."""
+    spellings = {fold(name): name for name in (*roles.columns().values(), *roles.types)}
+    kinds = _declared_kinds(roles)
+    features = [Feature(name=n, kind=kinds[fold(n)]) for n in _feature_names(spellings, roles)]
+    return _with_derived(features, spellings, roles)
+
+
+def _with_derived(features: list[Feature], spellings: dict[str, str], roles: Roles) -> Schema:
     if roles.time is not None:
         features += [Feature(name=name, kind="number", source="clock") for name in CLOCK]
     features += history_features(roles, spellings)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -59,10 +59,8 @@ class Ledger:
         """Pay for a whole run before it starts: all these debits, or none if one passes `cap`."""
         with self._transaction() as db:
             stored = self._verified(db)
+            require_room([*_decoded(stored), *debits], {debit.bank for debit in debits}, cap)
             entries = [msgspec.json.encode(debit) for debit in debits]
-            everything = [msgspec.json.decode(entry, type=Debit) for entry in stored + entries]
-            for bank in {debit.bank for debit in debits} if cap is not None else ():
-                _require_within(total_spent(d for d in everything if d.bank == bank), cap)
             db.executemany("INSERT INTO debits (debit) VALUES (?)", [(e,) for e in entries])
             db.execute("UPDATE seal SET sha256 = ?", [_seal(stored + entries)])
 
@@ -70,7 +68,7 @@ class Ledger:
         if not self.path.exists():
             return []
         with self._transaction() as db:
-            return [msgspec.json.decode(entry, type=Debit) for entry in self._verified(db)]
+            return _decoded(self._verified(db))
 
     def spent(self, bank: str) -> Spent:
         return total_spent(debit for debit in self.debits() if debit.bank == bank)
@@ -148,9 +146,15 @@ def _seal(entries: list[bytes]) -> str:
     return hashlib.sha256(b"".join(entries)).hexdigest()
 
 
-def _require_within(spent: Spent, cap: float | None) -> None:
-    if cap is not None and spent.epsilon > cap * (1 + 1e-12):
-        raise BudgetSpentError(
-            f"This run would bring the privacy spent to ε = {spent.epsilon:g}, past the cap of "
-            f"{cap:g}. Use a smaller ε or a new period, or raise the cap."
-        )
+def _decoded(entries: list[bytes]) -> list[Debit]:
+    return [msgspec.json.decode(entry, type=Debit) for entry in entries]
+
+
+def require_room(debits: Sequence[Debit], banks: Iterable[str], cap: float | None) -> None:
+    for bank in banks:
+        spent = total_spent(debit for debit in debits if debit.bank == bank)
+        if cap is not None and spent.epsilon > cap * (1 + 1e-12):
+            raise BudgetSpentError(
+                f"This run would bring the privacy spent to ε = {spent.epsilon:g}, past the cap of "
+                f"{cap:g}. Use a smaller ε or a new period, or raise the cap."
+            )

@@ -68,11 +68,15 @@ def prepare_rows(
     rows, summary = prepare(frame, schema)
     if not len(rows):
         raise RingfenceError("No row has a label. Fill in the labels, or leave the file out.")
-    if period is not None and rows.times is not None:
-        rows = rows.take(np.flatnonzero((period[0] <= rows.times) & (rows.times < period[1])))
-        if not len(rows):
-            raise RingfenceError("No labelled row is within --period. Widen it.")
+    if not len(rows := within(rows, period)):
+        raise RingfenceError("No labelled row is within --period. Widen it.")
     return rows, summary
+
+
+def within(rows: Rows, period: Period | None) -> Rows:
+    if period is None or rows.times is None:
+        return rows
+    return rows.take(np.flatnonzero((period[0] <= rows.times) & (rows.times < period[1])))
 
 
 def require_bank_names(names: Sequence[str]) -> None:

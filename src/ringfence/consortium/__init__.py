@@ -1,0 +1,1 @@
+"""The same runs between real hosts, carried by NVIDIA FLARE."""

@@ -1,0 +1,81 @@
+"""`ringfence consortium start` and `ringfence bank start`: FLARE's own servers, in this process."""
+
+import os
+import runpy
+import socket
+import sys
+from pathlib import Path
+
+from nvflare.private.defs import SysCommandTopic, TrainingTopic
+from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
+
+from ringfence.consortium.flare_settings import DATA_VARIABLE, KIT_VARIABLE, OUT_VARIABLE, lock_down
+from ringfence.consortium.house_rules import read_rules
+from ringfence.consortium.kits import Kit
+from ringfence.consortium.provisioning import ORGANISATION
+from ringfence.data.reading import read_table
+from ringfence.errors import RingfenceError
+
+_NEEDED_FOR_JOBS = {
+    TrainingTopic.CHECK_STATUS,
+    TrainingTopic.CHECK_RESOURCE,
+    TrainingTopic.CANCEL_RESOURCE,
+    TrainingTopic.DEPLOY,
+    TrainingTopic.START_JOB,
+    TrainingTopic.NOTIFY_JOB_STATUS,
+    TrainingTopic.ABORT,
+    SysCommandTopic.REPORT_VERSION,
+}
+
+
+def start_coordinator(kit: Kit) -> None:
+    about = kit.about
+    kit.require_valid_certificates()
+    try:
+        socket.create_server(("127.0.0.1", int(about.address.rpartition(":")[2]))).close()
+    except OSError:
+        raise RingfenceError(f"{about.address} is in use. Is the coordinator running?") from None
+    lock_down(kit.workspace, coordinator=True)
+    print(
+        f"Coordinating {', '.join(about.members)} at {about.address}. Stop with Ctrl-C.", flush=True
+    )
+    _run_flare(kit, "server")
+
+
+def start_bank(kit: Kit, data: Path, out: Path | None) -> None:
+    about, out = kit.about, (out or kit.runs).resolve()
+    kit.require_valid_certificates()
+    rules = read_rules(kit.policy_file)
+    if rules.identities().get(about.name) != kit.identity().public:
+        raise RingfenceError(
+            f"{kit.policy_file} lists another key for {about.name} than its own. "
+            "Send the operator this bank's public-keys.json again."
+        )
+    kit.ledger.debits()
+    n_rows = read_table(data).height
+    lock_down(kit.workspace, coordinator=False)
+    refuse_remote_commands()
+    os.environ |= {DATA_VARIABLE: str(data.resolve()), OUT_VARIABLE: str(out)}
+    print(
+        f"{about.name} has {n_rows:,} rows, and offers {len(rules.columns)} columns to the "
+        f"coordinator at {about.address}. Models go to {out}. Stop with Ctrl-C.",
+        flush=True,
+    )
+    _run_flare(kit, "client", f"uid={about.name}")
+
+
+def refuse_remote_commands() -> None:
+    """Take away FLARE's remote shell, log settings and the like.
+
+    Its client checks its own rights file only if the server's message asks it to, so that file
+    would not hold against a dishonest coordinator.
+    """
+    handlers = ClientRequestProcessors.request_processors
+    handlers[:] = [h for h in handlers if set(h.get_topics()) <= _NEEDED_FOR_JOBS]
+
+
+def _run_flare(kit: Kit, side: str, *settings: str) -> None:
+    os.environ[KIT_VARIABLE] = str(kit.folder)
+    common = ["secure_train=true", f"org={ORGANISATION}", "config_folder=config"]
+    sys.argv[1:] = ["-m", str(kit.workspace), "-s", f"fed_{side}.json", "--set", *common, *settings]
+    runpy.run_module(f"nvflare.private.fed.app.{side}.{side}_train", run_name="__main__")

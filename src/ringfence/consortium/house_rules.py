@@ -1,0 +1,103 @@
+"""A bank's policy file: the limits of `Policy`, and whom and what the bank lets into a run."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from ringfence.bank.policy import Policy
+from ringfence.bank.refusals import Reason, RefusalError
+from ringfence.data.inference import declared_schema
+from ringfence.data.roles import Roles, fold
+from ringfence.errors import RingfenceError
+from ringfence.federation.terms import Terms
+from ringfence.privacy.spending import Debit
+
+_TEMPLATE = """\
+# What {bank} allows. It is checked here, at the bank, at the start of each run.
+
+# The columns that a job may name, the label among them.
+columns = {columns}
+
+most_epsilon_a_run = 1.0
+most_delta_a_run = 1e-6
+most_epsilon_in_total = 5.0
+
+# Exact answers have no noise, so nothing limits what they imply about the rows.
+allow_exact_sums = false
+allow_exact_single_answers = false
+
+fewest_members = {fewest}
+fewest_colluders = 1
+
+# Name the account column to refuse private runs that would protect single rows only.
+# account = "account"
+
+# Name the time column to let runs on separate periods of it share one budget.
+# time = "time"
+
+# The banks that this one trusts. Confirm each key with that bank itself, not with the operator.
+[members]
+{members}
+"""
+
+
+class HouseRules(Policy, frozen=True, kw_only=True):
+    columns: tuple[str, ...] = ()
+    account: str | None = None
+    time: str | None = None
+    time_unit: float = 1.0  # seconds in one step of that column, if it is a number
+    members: dict[str, str] = msgspec.field(
+        default_factory=dict
+    )  # each one's identity, in hexadecimal
+
+    def identities(self) -> dict[str, bytes]:
+        return {bank: bytes.fromhex(identity) for bank, identity in self.members.items()}
+
+    def admit(self, bank: str, terms: Terms) -> None:
+        roles = terms.schema.roles
+        if reason := self.objection_to_run(terms):
+            raise RefusalError(bank, reason)
+        if bank not in terms.banks or not set(terms.banks) <= self.members.keys():
+            raise RefusalError(bank, Reason.MEMBERS)
+        # Worked out again, or a feature that mixes accounts could be passed off as harmless.
+        if declared_schema(roles) != terms.schema:
+            raise RefusalError(bank, Reason.MALFORMED)
+        offered = {fold(name) for name in self.columns}
+        if withheld := [name for name in named_columns(roles) if fold(name) not in offered]:
+            raise RefusalError(bank, Reason.COLUMNS, withheld)
+        if terms.budget and self.account and fold(self.account) != fold(roles.account or ""):
+            raise RefusalError(bank, Reason.ACCOUNTS, [self.account])
+
+    def debit(self, bank: str, terms: Terms) -> Debit:
+        """Periods of two different columns may hold the same rows, so only one column's count."""
+        roles, debit = terms.schema.roles, terms.debit(bank)
+        ours = self.time is not None and fold(self.time) == fold(roles.time or "")
+        if ours and self.time_unit == roles.time_unit:
+            return debit
+        return msgspec.structs.replace(debit, period=None)
+
+
+def named_columns(roles: Roles) -> list[str]:
+    return list(dict.fromkeys((*roles.columns().values(), *roles.types)))
+
+
+def read_rules(path: Path) -> HouseRules:
+    try:
+        rules = msgspec.toml.decode(path.read_text("utf-8-sig"), type=HouseRules)
+        rules.identities()
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise RingfenceError(f"Cannot use the policy {path}: {error}. Correct it.") from None
+    caps = (rules.most_epsilon_a_run, rules.most_delta_a_run, rules.most_epsilon_in_total)
+    if not all(cap is not None and cap >= 0 for cap in caps):  # NaN would pass every test later
+        raise RingfenceError(f"The limits on ε and δ in {path} must be 0 or more. Correct them.")
+    return rules
+
+
+def draft_rules(bank: str, members: Mapping[str, bytes], columns: Iterable[str]) -> str:
+    return _TEMPLATE.format(
+        bank=bank,
+        columns=msgspec.json.encode(list(columns)).decode(),
+        fewest=min(len(members), 3),
+        members="\n".join(f'{name} = "{identity.hex()}"' for name, identity in members.items()),
+    )

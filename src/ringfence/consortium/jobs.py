@@ -1,0 +1,85 @@
+"""The job file: what a consortium's members have agreed to train."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from ringfence.data.inference import declared_schema
+from ringfence.data.roles import resolve_roles
+from ringfence.errors import RingfenceError
+from ringfence.federation.rules import Rule
+from ringfence.federation.terms import Terms
+from ringfence.learn.thresholds import Tuning
+from ringfence.models.record import Goal
+from ringfence.workflows.plan import Plan, choose_budget, parse_period
+
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
+
+
+class Patience(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How long to wait for a bank."""
+
+    silence: Seconds = 30.0  # with no sign of life
+    answer: Seconds = 900.0  # for one answer, while it says that it is working
+    comeback: Seconds = 300.0  # for it to be started again, in an exact run
+
+
+class _Training(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """The options of `ringfence train`."""
+
+    banks: tuple[str, ...] = ()
+    model: str = "trees"
+    epsilon: float | None = None
+    delta: float | None = None
+    exact: bool = False
+    colluders: int = 1
+    aggregate: Rule = "sum"
+    faulty: int | None = None
+    period: str | None = None
+    tune: Goal = "f1"
+    alert_budget: float = 0.01
+    review_cost: float = 5.0
+    seed: int = 0
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True):
+    plan: Plan
+    banks: tuple[str, ...]  # none named means all members
+    patience: Patience
+
+    def terms(self, members: tuple[str, ...]) -> Terms:
+        banks = self.banks or members
+        if len(set(banks)) < max(len(banks), 2) or not set(banks) <= set(members):
+            raise RingfenceError(f"A job's banks must be two or more of: {', '.join(members)}.")
+        return self.plan.terms(banks, declared_schema(self.plan.roles))
+
+
+def read_job(path: Path) -> Job:
+    try:
+        return _to_job(tomllib.loads(path.read_text("utf-8-sig")))
+    except (OSError, ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise RingfenceError(f"Cannot use the job file {path}: {error}") from None
+
+
+def _to_job(settings: dict[str, Any]) -> Job:
+    training = msgspec.convert(settings.pop("training", {}), _Training)
+    patience = msgspec.convert(settings.pop("patience", {}), Patience)
+    roles = resolve_roles(None, **settings)
+    if not roles.types:
+        raise RingfenceError('List the features under [types], as in amount = "number".')
+    plan = Plan(
+        roles=roles,
+        model=training.model,
+        budget=choose_budget(epsilon=training.epsilon, delta=training.delta, exact=training.exact),
+        colluders=training.colluders,
+        rule=training.aggregate,
+        faulty=training.faulty,
+        period=parse_period(training.period, roles),
+        tuning=Tuning(
+            goal=training.tune, alert_budget=training.alert_budget, review_cost=training.review_cost
+        ),
+        seed=training.seed,
+    )
+    return Job(plan=plan, banks=training.banks, patience=patience)

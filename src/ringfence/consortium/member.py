@@ -1,0 +1,171 @@
+"""A bank's side of a run between hosts, whatever carries its messages."""
+
+import hashlib
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ringfence.bank.door import Door
+from ringfence.bank.holdings import Holdings
+from ringfence.bank.refusals import Reason, RefusalError, only_codes
+from ringfence.bank.registry import encode
+from ringfence.consortium.house_rules import HouseRules, named_columns, read_rules
+from ringfence.consortium.kits import Kit, write_secret
+from ringfence.consortium.messages import VERSION, Ask, Envelope, Finish, Join, Meet, Message, Reply
+from ringfence.consortium.outcome import keep_outcome
+from ringfence.data.columns import header
+from ringfence.data.preparation import prepare
+from ringfence.data.reading import read_table
+from ringfence.errors import RingfenceError
+from ringfence.federation.terms import Terms
+from ringfence.privacy.keys import RunKey
+from ringfence.privacy.ledger import Answered, Ledger, require_room
+from ringfence.workflows.intake import Intake, within
+from ringfence.workflows.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Journal:
+    ledger: Ledger
+    run: str
+    bank: str
+
+    def record(self, answered: Answered) -> None:
+        self.ledger.record(self.run, [(self.bank, answered)])
+
+    def recall(self, number: int) -> Answered | None:
+        return self.ledger.recall(self.run, self.bank, number)
+
+
+@dataclass
+class _Run:
+    terms: Terms
+    plan: Plan
+    rules: HouseRules
+    intake: Intake
+    holdings: Holdings
+    door: Door
+    paid: bool = False
+
+
+class Member:
+    def __init__(self, kit: Kit, data: Path, out: Path) -> None:
+        self._kit, self._data, self._out = kit, data, out
+        self._bank = kit.about.name
+        self._run: _Run | None = None
+
+    def handle(self, envelope: bytes) -> Reply:
+        """Why something failed goes to the bank's own log. Only a code goes back."""
+        try:
+            with only_codes(self._bank):
+                opened = msgspec.msgpack.decode(envelope, type=Envelope)
+                if opened.version != VERSION:
+                    raise RefusalError(self._bank, Reason.VERSION, [VERSION])
+                return Reply(answer=self._act(msgspec.msgpack.decode(opened.message, type=Message)))
+        except RefusalError as refusal:
+            cause = refusal.__cause__
+            unexpected = None if isinstance(cause, RingfenceError) else cause
+            log.warning("%s %s", refusal, cause or "", exc_info=unexpected)
+            return Reply(refusal=refusal.reason.name, names=refusal.names)
+
+    def _act(self, message: Message) -> bytes:
+        if isinstance(message, Join):
+            self._run = self._join(message.terms, message.plan)
+            return encode(self._run.door.key)
+        if (run := self._run) is None:
+            raise RefusalError(self._bank, Reason.OUT_OF_ORDER)
+        if isinstance(message, Meet):
+            run.door.meet(message.keys, run.rules.identities(), message.coordinator)
+        elif isinstance(message, Ask):
+            self._pay(run)
+            return run.door.respond(message.request)
+        elif isinstance(message, Finish):
+            self._finish(run, message.shared_model)
+        return b""
+
+    def _join(self, terms: Terms, plan: Plan) -> _Run:
+        if not re.fullmatch(r"[0-9a-f]{16}", terms.run):  # it names a folder
+            raise RefusalError(self._bank, Reason.MALFORMED)
+        rules, ledger = read_rules(self._kit.policy_file), self._kit.ledger
+        rules.admit(self._bank, terms)
+        if not self._is_paid(terms):
+            debits = [*ledger.debits(), rules.debit(self._bank, terms)]
+            require_room(debits, [self._bank], rules.most_epsilon_in_total)
+        intake = self._take_in(terms)
+        holdings = Holdings(intake.rows[self._bank], terms)
+        door = Door(
+            self._bank,
+            terms,
+            holdings,
+            policy=rules,
+            identity=self._kit.identity(),
+            journal=_Journal(ledger, terms.run, self._bank),
+            key=self._run_key(terms, intake),
+        )
+        log.info("Joined run %s with %s.", terms.run, ", ".join(terms.banks))
+        return _Run(terms, plan, rules, intake, holdings, door)
+
+    def _take_in(self, terms: Terms) -> Intake:
+        """Read once, so that the rows stay as they are for the whole run."""
+        try:
+            frame = read_table(self._data)
+            absent = [n for n in named_columns(terms.schema.roles) if n not in header(frame)]
+            if not absent:
+                rows, summary = prepare(frame, terms.schema)
+        except (RingfenceError, OSError) as error:
+            raise RefusalError(self._bank, Reason.DATA) from error
+        if absent:
+            raise RefusalError(self._bank, Reason.ABSENT, absent)
+        # An empty period is no refusal, or refusals would tell when the bank has rows.
+        return Intake(
+            terms.schema, {self._bank: within(rows, terms.period)}, {self._bank: summary}, []
+        )
+
+    def _run_key(self, terms: Terms, intake: Intake) -> RunKey:
+        """A resumed run gets its key back, if its terms and rows are what they were."""
+        rows, digest = intake.rows[self._bank], hashlib.sha256(encode(terms))
+        for array in (rows.keys, rows.features):
+            digest.update(np.ascontiguousarray(array).data)
+        path = self._kit.folder / "run-keys" / terms.run
+        if not path.exists():
+            write_secret(path, digest.digest() + RunKey().private)
+        stored = path.read_bytes()
+        if stored[:32] != digest.digest():
+            raise RefusalError(self._bank, Reason.DATA_CHANGED)
+        return RunKey(stored[32:])
+
+    def _is_paid(self, terms: Terms) -> bool:
+        return any(
+            (d.run, d.budget) == (terms.run, terms.budget) for d in self._kit.ledger.debits()
+        )
+
+    def _pay(self, run: _Run) -> None:
+        """Not before the first query, so that a run which another bank refuses costs nothing."""
+        if not (run.paid or self._is_paid(run.terms)):
+            debit = run.rules.debit(self._bank, run.terms)
+            self._kit.ledger.debit([debit], cap=run.rules.most_epsilon_in_total)
+        run.paid = True
+
+    def _finish(self, run: _Run, shared_model: bytes) -> None:
+        """How this goes depends on the rows, so the coordinator is not told."""
+        try:
+            folder = keep_outcome(
+                shared_model,
+                run.terms,
+                run.plan,
+                run.intake,
+                run.holdings,
+                self._kit.ledger,
+                self._out,
+            )
+            log.info("Run %s is done. The models and the report are in %s.", run.terms.run, folder)
+        except Exception:
+            log.exception(
+                "Run %s ended, but this bank's own model could not be made.", run.terms.run
+            )

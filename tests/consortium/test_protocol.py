@@ -1,0 +1,313 @@
+"""The whole protocol between hosts, with function calls for a network."""
+
+import re
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import polars as pl
+import pytest
+from consortia import JOB, NAMES, PLANTED, job, set_policy, set_up
+from nvflare.lighter import utils
+
+import ringfence
+from ringfence.consortium import calls, member, messages
+from ringfence.consortium.checkpoints import Checkpoint
+from ringfence.consortium.conductor import Conductor
+from ringfence.consortium.house_rules import read_rules
+from ringfence.consortium.jobs import Patience
+from ringfence.consortium.kits import Kit
+from ringfence.consortium.member import Member
+from ringfence.consortium.messages import Ask, Finish, Join, Reply, wrap
+from ringfence.consortium.provisioning import make_keys, make_kits
+from ringfence.models.model import Model
+from ringfence.privacy.keys import Identity
+
+QUICK = 'model = "logistic"\n'
+
+
+class Killed(BaseException):
+    pass
+
+
+class World:
+    def __init__(self, folder):
+        self.folder, self.coordinator = folder, Kit(folder / "kits/coordinator")
+        self.kits = {name: Kit(folder / "kits" / name) for name in NAMES}
+        self.restart()
+
+    def restart(self):
+        self.members = {
+            n: Member(k, self.folder / f"{n}.csv", k.runs) for n, k in self.kits.items()
+        }
+        self.sent, self.heard = [], []
+        self.meddle = lambda replies: replies
+
+    def line(self, envelopes):
+        self.sent.append(dict(envelopes))
+        replies = {
+            b: msgspec.msgpack.encode(self.members[b].handle(e)) for b, e in envelopes.items()
+        }
+        self.heard.append(replies)
+        return self.meddle(replies)
+
+    def begin(self, training="", text=JOB):
+        brief = Patience(silence=0.01, answer=2)
+        wanted = msgspec.structs.replace(job(self.folder, training, text), patience=brief)
+        self.checkpoint = Checkpoint.create(self.coordinator, wanted)
+        return self
+
+    def run(self):
+        Conductor(self.checkpoint, self.line).run()
+        return self.checkpoint.status
+
+    def kill_coordinator_at(self, call):
+        def meddle(replies):
+            if len(self.sent) == call:
+                raise Killed
+            return replies
+
+        self.meddle = meddle
+        with pytest.raises(Killed):
+            self.run()
+
+    def silence(self, bank, after):
+        self.meddle = lambda replies: {
+            b: reply for b, reply in replies.items() if b != bank or len(self.sent) <= after
+        }
+
+    def spent(self):
+        return [kit.ledger.spent(name).epsilon for name, kit in self.kits.items()]
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    set_up(folder := tmp_path_factory.mktemp("pristine"))
+    return folder
+
+
+@pytest.fixture
+def world(pristine, tmp_path, monkeypatch):
+    monkeypatch.setattr(calls, "_PAUSE", 0.01)
+    return World(shutil.copytree(pristine, tmp_path / "world"))
+
+
+@pytest.mark.parametrize("model", ["trees", "logistic"])
+def test_an_exact_run_gives_each_bank_the_in_process_models(world, model):
+    assert world.begin(f'exact = true\nmodel = "{model}"').run().state == "done"
+    files = [world.folder / f"{name}.csv" for name in NAMES]
+    expected = ringfence.train(files, label="fraud", exact=True, model=model, compare=False)
+    for name, kit in world.kits.items():
+        for file, wanted in (("shared", expected.shared), (name, expected.models[name])):
+            found = ringfence.load(kit.runs / "latest" / f"{file}.model")
+            assert found.score_table(files[0]).equals(wanted.score_table(files[0]))
+        assert name in (kit.runs / "latest/report.html").read_text()
+
+
+def test_a_private_job_is_short_and_the_ledger_holds_the_very_bytes(world):
+    status = world.begin().run()
+    assert (status.state, world.spent()) == ("done", [1, 1, 1])
+    assert len(world.sent) <= 100
+    sent = [msgspec.msgpack.decode(replies["north"], type=Reply).answer for replies in world.heard]
+    run, ledger = world.checkpoint.folder.name, world.kits["north"].ledger
+    assert [ledger.recall(run, "north", n).message for n in range(status.round_trips)] == sent[2:-1]
+
+
+def test_a_resumed_run_gets_the_stored_bytes_and_costs_nothing_more(world):
+    world.begin(QUICK).kill_coordinator_at(20)
+    before = world.heard
+    world.restart()
+    assert world.run().state == "done"
+    assert world.heard[:20] == before
+    assert world.spent() == [1, 1, 1]
+    asked = world.kits["west"].ledger.answers(world.checkpoint.folder.name, "west")
+    assert sum(answer.spend for answer in asked) == pytest.approx(0.99)
+
+
+def test_a_used_number_with_other_content_is_refused(world):
+    world.begin(QUICK).kill_coordinator_at(3)
+    north, first = world.members["north"], world.sent[-1]["north"]
+    envelope = msgspec.msgpack.decode(first, type=messages.Envelope)
+    request = msgspec.msgpack.decode(msgspec.msgpack.decode(envelope.message, type=Ask).request)
+    assert msgspec.msgpack.encode(north.handle(first)) == world.heard[-1]["north"]
+    request["query"]["spend"] = 0.5
+    assert north.handle(wrap(Ask(msgspec.msgpack.encode(request)))).refusal == "OUT_OF_ORDER"
+
+
+def test_a_run_cannot_be_resumed_on_other_rows(world):
+    world.begin(QUICK).kill_coordinator_at(5)
+    pl.read_csv(world.folder / "west.csv")[1:].write_csv(world.folder / "west.csv")
+    world.restart()
+    assert "west refused: its data" in world.run().message
+
+
+def test_a_private_run_survives_a_lost_bank_and_then_a_lost_coordinator(world):
+    world.begin(QUICK).silence("west", after=8)
+    lose_west = world.meddle
+
+    def meddle(replies):
+        if len(world.sent) == 40:
+            raise Killed
+        return lose_west(replies)
+
+    world.meddle = meddle
+    with pytest.raises(Killed):
+        world.run()
+    world.restart()
+    assert "did not get the model: west" in world.run().message
+    assert all("west" not in sent for sent in world.sent)
+    assert ringfence.load(world.checkpoint.model_file).record.protection.dropped == ("west",)
+
+
+def test_an_exact_run_waits_for_a_lost_bank_and_then_goes_on(world):
+    world.begin(QUICK + "exact = true").silence("south", after=6)
+    status = world.run()
+    assert (status.state, status.message) == ("waiting", "No answer came from south.")
+    world.restart()
+    assert world.run().state == "done"
+
+
+def test_a_bank_that_only_ever_says_it_is_working_meets_a_deadline(world):
+    busy = msgspec.msgpack.encode(Reply())
+    world.begin(QUICK)
+    Conductor(world.checkpoint, lambda envelopes: dict.fromkeys(envelopes, busy)).run()
+    assert world.checkpoint.status.state == "waiting"
+
+
+def test_a_robust_run_sets_aside_a_bank_with_flipped_labels(world):
+    path = world.folder / "south.csv"
+    pl.read_csv(path).with_columns(fraud=1 - pl.col("fraud")).write_csv(path)
+    training = 'exact = true\naggregate = "median"'
+    assert "second opt-in" in world.begin(training).run().message
+    for kit in world.kits.values():
+        set_policy(kit, allow_exact_single_answers="true")
+    assert world.begin(training).run().state == "done"
+    assert "unlike answers: south" in (world.kits["north"].runs / "latest/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("policy", "training", "message"),
+    [
+        ({"most_epsilon_a_run": 0.5}, "", "larger than its policy allows"),
+        ({"most_epsilon_in_total": 0.5}, "", "pass its cap"),
+        ({"most_epsilon_in_total": "nan"}, "", "could not read or run"),
+        ({"allow_exact_sums": "false"}, "exact = true", "does not allow exact sums"),
+        ({"fewest_members": 3}, 'banks = ["north", "south"]', "too few members"),
+        ({"fewest_colluders": 2}, "", "fewer colluders"),
+        ({"columns": '["fraud", "X", "amount", "visits"]'}, "", "these columns: channel, z"),
+        ({"account": '"card"'}, "", "whole accounts.*card"),
+        ({"west": f'"{Identity().public.hex()}"'}, "", "mask key is not signed"),
+    ],
+)
+def test_one_banks_refusal_names_it_and_costs_nobody_anything(world, policy, training, message):
+    set_policy(world.kits["south"], **policy)
+    status = world.begin(training).run()
+    assert status.state == "failed"
+    assert status.message.startswith("south refused")
+    assert re.search(message, status.message)
+    assert world.spent() == [0, 0, 0]
+
+
+def test_two_runs_that_share_a_budget_never_overspend_it(world):
+    for kit in world.kits.values():
+        set_policy(kit, most_epsilon_in_total=1.5)
+    first, second = world.begin(QUICK), World(world.folder).begin(QUICK)
+
+    def overtake(replies):  # both have been let in when the first one spends
+        if len(second.sent) == 2:
+            assert first.run().state == "done"
+        return replies
+
+    second.meddle = overtake
+    assert "pass its cap" in second.run().message
+    assert world.spent() == [1, 1, 1]
+
+
+def test_periods_share_a_budget_only_on_the_column_that_the_policy_names(world):
+    timed = job(
+        world.folder, 'period = "0..5"', 'time = "visits"\n' + JOB.replace('visits = "number"', "")
+    )
+    kit, terms = world.kits["north"], timed.terms(NAMES)
+    assert read_rules(kit.policy_file).debit("north", terms).period is None
+    set_policy(kit, time='"Visits"')
+    assert read_rules(kit.policy_file).debit("north", terms).period == (0, 5)
+
+
+def test_a_period_with_no_rows_is_not_given_away_by_a_refusal(world):
+    text = 'time = "visits"\n' + JOB.replace('visits = "number"', "")
+    assert world.begin(QUICK + 'period = "900..999"', text).run().state == "done"
+
+
+def test_another_version_or_schema_is_named(world, monkeypatch):
+    path = world.folder / "west.csv"
+    pl.read_csv(path).drop("z").write_csv(path)
+    assert world.begin().run().message == "west refused: its file does not have these columns: z."
+    monkeypatch.setattr(member, "VERSION", "9.9")
+    assert (
+        "north refused: it runs another version of Ringfence: 9.9." in world.begin().run().message
+    )
+
+
+def test_a_bad_file_leaves_as_a_code_and_is_explained_only_at_the_bank(world, caplog):
+    path = world.folder / "west.csv"
+    pl.read_csv(path).with_columns(fraud=pl.lit(PLANTED)).write_csv(path)
+    assert "Its own log says why" in world.begin().run().message
+    assert not any(PLANTED.encode() in replies["west"] for replies in world.heard)
+    assert "--positive" in caplog.text
+
+
+def test_a_schema_that_does_not_follow_from_the_job_is_refused(world):
+    wanted = job(world.folder)
+    terms = wanted.terms(NAMES)
+    extra = msgspec.structs.replace(terms.schema.features[0], name="secret")
+    schema = msgspec.structs.replace(terms.schema, features=(*terms.schema.features, extra))
+    for change in ({"schema": schema}, {"run": "../../elsewhere"}):
+        join = Join(msgspec.structs.replace(terms, **change), wanted.plan)
+        assert world.members["north"].handle(wrap(join)).refusal == "MALFORMED"
+
+
+def test_a_model_swapped_after_training_gets_no_weight(world):
+    world.begin(QUICK + "exact = true").run()
+    good = ringfence.load(world.checkpoint.model_file)
+    bad = Model(msgspec.structs.replace(good._contents, blend=good.blend.scaled(-1.0)))
+    world.members["north"].handle(wrap(Finish(bad.to_bytes())))
+    own = ringfence.load(world.kits["north"].runs / "latest/north.model")
+    assert own.record.shared_weight < 0.05
+
+
+def test_a_bank_that_makes_its_own_keys_gets_a_kit_with_none(tmp_path):
+    public, _ = make_keys("north", tmp_path / "north")
+    _, north, south = make_kits([str(public), "south"], tmp_path / "kits", host="localhost", port=1)
+    assert not list(north.folder.rglob("*.key"))
+    own = Kit(tmp_path / "north")
+    assert read_rules(south.policy_file).identities()["north"] == own.identity().public
+    certified = utils.load_crt(north.workspace / "startup/client.crt").public_key()
+    assert certified == utils.load_private_key_file(own.tls_key_file).public_key()
+    assert all(key.stat().st_mode & 0o077 == 0 for key in tmp_path.rglob("*.key"))
+
+
+def test_an_expired_certificate_is_a_clear_refusal(world):
+    private, public = utils.generate_keys()
+    dates = {"not_valid_before": datetime(2020, 1, 1, tzinfo=UTC)}
+    dates["not_valid_after"] = dates["not_valid_before"] + timedelta(days=1)
+    old = utils.generate_cert(
+        utils.Identity("north"), utils.Identity("x"), private, public, **dates
+    )
+    (world.kits["north"].workspace / "startup/client.crt").write_bytes(utils.serialize_cert(old))
+    with pytest.raises(ringfence.RingfenceError, match="expired on 2020-01-02"):
+        world.kits["north"].require_valid_certificates()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (JOB + "epsilom = 2", "unknown field `epsilom`"),
+        (JOB + "epsilon = -1", "epsilon must be"),
+        ('label = "fraud"', r"under \[types\]"),
+        ("label = ", "Cannot use the job file"),
+        (JOB + 'banks = ["north", "east"]', "two or more of: north, south, west"),
+    ],
+)
+def test_a_bad_job_file_gets_a_message(tmp_path, text, message):
+    with pytest.raises(ringfence.RingfenceError, match=message):
+        job(tmp_path, text=text).terms(NAMES)
