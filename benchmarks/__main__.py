@@ -3,6 +3,15 @@
 import subprocess
 import sys
 
-for name in ("quality", "speed", "history", "engines", "service", "consortium", "attacks"):
+for name in (
+    "quality",
+    "speed",
+    "history",
+    "engines",
+    "service",
+    "consortium",
+    "attacks",
+    "inversion",
+):
     print(f"\n# {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,4 +1,4 @@
-"""Banks that lie and a coordinator that pries: `python -m benchmarks.attacks [rules] ...`."""
+"""Banks that lie: `python -m benchmarks.attacks [rules] [sizes] [private] [poisoned]`."""
 
 from collections import defaultdict
 from typing import Any, get_args

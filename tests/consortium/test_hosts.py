@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from consortia import NAMES, PLANTED, job, set_policy, set_up
 from nvflare.fuel.flare_api.flare_api import new_secure_session
 from nvflare.private.defs import SysCommandTopic
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
+from servers import COMMAND, eventually
 
 import ringfence
 from ringfence.consortium.checkpoints import Checkpoint
@@ -26,8 +26,6 @@ from ringfence.consortium.kits import OPERATOR
 from ringfence.consortium.operating import connected_banks
 from ringfence.consortium.provisioning import make_kits
 
-COMMAND = [sys.executable, "-m", "ringfence"]
-
 
 def kill_with_children(process):
     with suppress(psutil.NoSuchProcess):
@@ -36,13 +34,6 @@ def kill_with_children(process):
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
     process.wait()
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 class Hosts:
@@ -71,7 +62,7 @@ class Hosts:
 
     def in_mid_run(self):
         earlier = set(self.coordinator.runs.glob("*/rounds/000008.round"))
-        wait_until(lambda: set(self.coordinator.runs.glob("*/rounds/000008.round")) - earlier)
+        eventually(lambda: set(self.coordinator.runs.glob("*/rounds/000008.round")) - earlier)
 
     def outcome(self):
         return self.running.pop("train").wait(240), (self.folder / "train.out").read_text()
@@ -112,7 +103,8 @@ def test_a_killed_coordinator_resumes_at_no_cost_and_a_private_run_outlasts_a_ba
     hosts.start("coordinator")
     n_rounds = len(list(hosts.latest.folder.glob("rounds/*.round")))
     hosts.train("", "--resume")
-    wait_until((hosts.latest.folder / f"rounds/{n_rounds + 3:06d}.round").exists)
+    further = hosts.latest.folder / f"rounds/{n_rounds + 3:06d}.round"
+    eventually(lambda: further.exists() or hosts.running["train"].poll() is not None)
     hosts.kill("west")
     code, printed = hosts.outcome()
     hosts.start("west")
@@ -136,10 +128,9 @@ def test_a_certificate_from_another_authority_is_refused(hosts):
     )
     shutil.copy(hosts.coordinator.workspace / "startup/rootCA.pem", stranger.workspace / "startup")
     hosts.launch("stranger", "bank", "start", stranger.folder, "--data", "west.csv")
-    log = stranger.workspace / "log.txt"
-    wait_until(lambda: log.exists() and re.search("(?i)ssl|disconnected|reset", log.read_text()))
-    assert connected_banks(hosts.coordinator) == ["north", "south"]
-    hosts.kill("stranger")
+    assert hosts.running.pop("stranger").wait(120) == 1
+    assert "do not accept each other's certificates" in (hosts.folder / "stranger.out").read_text()
+    eventually(lambda: connected_banks(hosts.coordinator) == ["north", "south"])
 
 
 def test_even_the_operator_cannot_push_code_or_read_a_banks_files(hosts):
@@ -151,8 +142,8 @@ def test_even_the_operator_cannot_push_code_or_read_a_banks_files(hosts):
         flare_job = flare.submit_job(str(pushed))
         meta = flare.wait_for_job(flare_job, timeout=60, poll_interval=0.3)
         assert "BYOC not permitted" in str(meta)
-        with pytest.raises(Exception, match=r"(?i)not authorized"):
-            flare.cat_target("north", file="log.txt")
+        assert "INFO" in (hosts.kits["north"].workspace / "log.txt").read_text()
+        assert "INFO" not in flare.cat_target("north", file="log.txt")
     finally:
         flare.close()
     assert not list(hosts.kits["north"].folder.rglob("extra.py"))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from ringfence.cli import options as o
 
 if TYPE_CHECKING:
+    from ringfence.consortium.checkpoints import Status
     from ringfence.consortium.kits import Kit, Role
 
 operator = typer.Typer(help="Set up and run a consortium of real hosts.", no_args_is_help=True)
@@ -92,7 +93,7 @@ def status(kit: KitFolder) -> None:
     from ringfence.consortium.checkpoints import Checkpoint
     from ringfence.consortium.operating import connected_banks
 
-    runs = [(c.order, c.status) for c in Checkpoint.all_in(opened)]
+    runs = [(c.order, c.status, c.is_live) for c in Checkpoint.all_in(opened)]
     print_table(
         ("Run", "Created (UTC)", "Model", "Privacy", "State"),
         (
@@ -101,9 +102,9 @@ def status(kit: KitFolder) -> None:
                 f"{order.created:%Y-%m-%d %H:%M}",
                 order.job.plan.model,
                 privacy_of(order.terms.budget),
-                f"{status.state} {status.message}",
+                _state(status, live=live),
             )
-            for order, status in runs
+            for order, status, live in runs
         ),
     )
     connected = connected_banks(opened)
@@ -111,6 +112,12 @@ def status(kit: KitFolder) -> None:
         ("Member", "State"),
         ((bank, "connected" if bank in connected else "away") for bank in opened.about.members),
     )
+
+
+def _state(status: "Status", *, live: bool) -> str:
+    if status.state == "running":
+        return f"round {status.round}" if live else "interrupted"
+    return f"{status.state}: {status.message}" if status.message else status.state
 
 
 @member.command(epilog="Example: ringfence bank keys north --out north")

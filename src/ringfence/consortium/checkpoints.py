@@ -1,7 +1,9 @@
 """A run's folder at the coordinator: its orders, its progress, and every answer so far."""
 
+import fcntl
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -79,6 +81,19 @@ class Checkpoint:
     @property
     def has_answers(self) -> bool:
         return self._round_file(0).exists()
+
+    @contextmanager
+    def claimed(self, *, wait: bool = True) -> Iterator[None]:
+        """One process at a time conducts the run. A killed one's claim ends with it."""
+        with (self.folder / "run.key").open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
+
+    @property
+    def is_live(self) -> bool:
+        with suppress(BlockingIOError), self.claimed(wait=False):
+            return False
+        return True
 
     def report(self, status: Status) -> None:
         self._write("status.json", status)

@@ -32,15 +32,16 @@ class Conductor:
 
     def run(self) -> None:
         """Start or resume the run. However it ends, the checkpoint's status says so."""
-        try:
-            self._report("done", message=self._train())
-        except _AbsentError as error:
-            self._report("waiting", message=str(error))
-        except RingfenceError as error:
-            self._report("failed", message=str(error))
-        except Exception as error:
-            self._report("failed", message=f"The coordinator failed ({type(error).__name__}).")
-            raise
+        with self._checkpoint.claimed():
+            try:
+                self._report("done", message=self._train())
+            except _AbsentError as error:
+                self._report("waiting", message=str(error))
+            except RingfenceError as error:
+                self._report("failed", message=str(error))
+            except Exception as error:
+                self._report("failed", message=f"The coordinator failed ({type(error).__name__}).")
+                raise
 
     def _train(self) -> str:
         plan, key = self._job.plan, self._checkpoint.key

@@ -3,7 +3,11 @@
 import os
 import runpy
 import socket
+import ssl
 import sys
+import time
+from contextlib import closing
+from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
 from nvflare.private.defs import SysCommandTopic, TrainingTopic
@@ -16,6 +20,7 @@ from ringfence.consortium.provisioning import ORGANISATION
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
 
+_MOST_REBUFFS = 4
 _NEEDED_FOR_JOBS = {
     TrainingTopic.CHECK_STATUS,
     TrainingTopic.CHECK_RESOURCE,
@@ -61,7 +66,33 @@ def start_bank(kit: Kit, data: Path, out: Path | None) -> None:
         f"coordinator at {about.address}. Models go to {out}. Stop with Ctrl-C.",
         flush=True,
     )
+    _await_coordinator(kit)
+    print("Connected.", flush=True)
     _run_flare(kit, "client", f"uid={about.name}")
+
+
+def _await_coordinator(kit: Kit) -> None:
+    """Shake hands once. With a wrong certificate, FLARE would try for ever and say nothing."""
+    startup = kit.workspace / "startup"
+    tls = ssl.create_default_context(cafile=startup / "rootCA.pem")
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as FLARE, whose certificates are not strict
+    rebuffs = 0
+    while rebuffs < _MOST_REBUFFS:
+        try:
+            tls.load_cert_chain(startup / "client.crt", kit.tls_key_file)
+            with closing(HTTPSConnection(kit.about.address, timeout=10, context=tls)) as connection:
+                connection.request("HEAD", "/")
+                connection.getresponse()
+            return
+        except (ssl.SSLError, HTTPException, ConnectionResetError, BrokenPipeError):
+            rebuffs += 1
+        except OSError:  # it is not up yet
+            rebuffs = 0
+        time.sleep(0.5)
+    raise RingfenceError(
+        f"This bank and the coordinator at {kit.about.address} do not accept each other's "
+        "certificates. Both must use kits from the same `ringfence consortium init`."
+    )
 
 
 def refuse_remote_commands() -> None:

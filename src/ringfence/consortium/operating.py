@@ -26,9 +26,13 @@ def run_job(
 ) -> Checkpoint:
     """Run the job to its end. What goes wrong is a `FederationError`, and can be resumed."""
     checkpoint = _unfinished(kit, job) if resume else Checkpoint.create(kit, job)
+    while checkpoint.is_live:  # only the command was interrupted, and the run went on
+        progress("Training together", checkpoint.status.round, checkpoint.status.of)
+        time.sleep(_POLL)
+    if checkpoint.status.state == "done":
+        return checkpoint
     private = checkpoint.order.terms.budget is not None
     with _connected(kit, _STARTING_UP) as flare:
-        _stop_earlier_attempts(flare, checkpoint)
         patience, stuck_at = _STARTING_UP if not resume else job.patience.comeback, -1
         while True:
             needed = checkpoint.remaining()
@@ -104,13 +108,6 @@ def _wait_for(
         if len(present) == len(needed) or time.monotonic() > deadline:
             return present
         time.sleep(2 * _POLL)
-
-
-def _stop_earlier_attempts(flare: Session, checkpoint: Checkpoint) -> None:
-    for earlier in flare.list_jobs(name_prefix=checkpoint.folder.name):
-        if not earlier["status"].startswith("FINISHED"):
-            flare.abort_job(earlier["job_id"])
-            flare.wait_for_job(earlier["job_id"], timeout=30, poll_interval=_POLL)
 
 
 def _attempt(

@@ -117,7 +117,7 @@ def _oddness(distances: np.ndarray, faulty: int, *, n_cells: int) -> tuple[np.nd
     """
     if not distances.any():
         return np.ones(len(distances)), [1.0] * len(distances)
-    usual = max(np.quantile(distances, 0.25), 1e-24 * distances.max())
+    usual = max(np.quantile(distances, 0.25, method="lower"), 1e-24 * distances.max())
     scores = krum_scores(distances.clip(usual), faulty)
     oddness = scores / np.median(scores)
     if n_cells >= _CELLS_TO_JUDGE_LIKENESS:
