@@ -18,6 +18,7 @@ from ringfence.errors import RingfenceError
 
 MAX_TEXT_BYTES = 8 * 2**30
 
+_PLAIN_CELLS = {float, int, str, bool, type(None)}
 _shared_with_polars = re.compile("u?int[0-9]|float|bool|str|date|time", re.IGNORECASE)
 
 
@@ -35,6 +36,18 @@ def as_frame(source: Any) -> pl.DataFrame:
         f"Cannot read a {type(source).__name__} as a table. "
         "Pass a file's path, a Polars frame or a pandas frame."
     )
+
+
+def lone_row(source: Any) -> dict[str, Any] | None:
+    """The only row of a one-row frame, if its cells are plain numbers and text. Otherwise None."""
+    if getattr(source, "shape", (0,))[0] != 1 or not hasattr(source, "columns"):
+        return None
+    if isinstance(source, pl.DataFrame):
+        names, cells = source.columns, source.row(0)
+    else:
+        names, cells = source.columns.tolist(), source.to_numpy(object)[0].tolist()
+    row = dict(zip(names, cells, strict=True))
+    return row if len(row) == len(names) and set(map(type, cells)) <= _PLAIN_CELLS else None
 
 
 def read_table(path: Path | str) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import Step
 from ringfence.kernels import kernel
-from ringfence.models.additive import BLOCK, Curve
+from ringfence.models.additive import BLOCK, Curve, find_pieces
 
 BINS = 64  # bin 0 is for gaps
 MOST_EDGES = BINS - 2
@@ -70,17 +70,12 @@ class Bin(Step, frozen=True, kw_only=True):
 
 @kernel
 def find_bins(values: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
-    """Count the edges that each value reaches: in vectors, that beats a binary search."""
-    counts = np.empty(BLOCK, np.int32)
+    pieces = np.empty(BLOCK, np.uint32)
     for first in range(0, len(values), BLOCK):
-        block, out = values[first : first + BLOCK], bins[first : first + BLOCK]
-        for row in range(len(block)):
-            counts[row] = not np.isnan(block[row])
-        for edge in edges:
-            for row in range(len(block)):
-                counts[row] += block[row] >= edge
-        for row in range(len(block)):
-            out[row] = counts[row]
+        out = bins[first : first + BLOCK]
+        find_pieces(values[first : first + BLOCK], edges, pieces)
+        for row in range(len(out)):
+            out[row] = pieces[row]
 
 
 @kernel

@@ -9,7 +9,8 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.kernels import kernel
 
-BLOCK = 512  # rows scored together, so that they stay in the first-level cache
+BLOCK = 1024  # rows scored together, so that they stay in the cache
+FEW_ROWS = 8  # below this, setting up vectors costs more than it saves
 
 
 class Curve(NamedTuple):
@@ -77,30 +78,48 @@ class Additive(msgspec.Struct, frozen=True, kw_only=True, tag="additive", eq=Fal
         )
 
     def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
-        _add_curves(
-            self.features, self.starts, self.edges, self.levels, self.slopes, x, first, last, out
-        )
+        add = _add_rows if last - first < FEW_ROWS else _add_blocks
+        add(self.features, self.starts, self.edges, self.levels, self.slopes, x, first, last, out)
 
     def add_effects(self, x: np.ndarray, out: np.ndarray) -> None:
         _add_effects(self.features, self.starts, self.edges, self.levels, self.slopes, x, out)
 
 
 @kernel
-def _height(
-    edges: np.ndarray, levels: np.ndarray, slopes: np.ndarray, start: int, end: int, x: float
-) -> float:
-    if np.isnan(x):
-        return levels[start]
-    piece, span = np.uint64(start + 1), np.uint64(end - start - 1)
-    while span > 1:  # a binary search with no branch to mispredict
-        half = span >> np.uint64(1)
-        piece += half * np.uint64(x >= edges[piece + half])
-        span -= half
-    return levels[piece] + slopes[piece] * x
+def find_pieces(values: np.ndarray, edges: np.ndarray, pieces: np.ndarray) -> None:
+    """Count the edges that each value reaches: in vectors, that beats a binary search."""
+    for row in range(len(values)):
+        pieces[row] = not np.isnan(values[row])
+    for edge in edges:
+        for row in range(len(values)):
+            pieces[row] += np.uint32(values[row] >= edge)
 
 
 @kernel
-def _add_curves(
+def _heights_of_row(
+    features: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    levels: np.ndarray,
+    slopes: np.ndarray,
+    x: np.ndarray,
+    row: int,
+) -> np.ndarray:
+    heights = np.empty(len(features))
+    for curve in range(len(features)):
+        value, piece = x[features[curve], row], starts[curve]
+        if np.isnan(value):
+            heights[curve] = levels[piece]
+        else:
+            piece += 1
+            for edge in range(np.uint64(starts[curve] + 2), np.uint64(starts[curve + 1])):
+                piece += value >= edges[edge]
+            heights[curve] = levels[piece] + slopes[piece] * value
+    return heights
+
+
+@kernel
+def _add_rows(
     features: np.ndarray,
     starts: np.ndarray,
     edges: np.ndarray,
@@ -111,11 +130,9 @@ def _add_curves(
     last: int,
     out: np.ndarray,
 ) -> None:
-    for block in range(first, last, BLOCK):
-        for curve in range(len(features)):
-            feature, start, end = features[curve], starts[curve], starts[curve + 1]
-            for row in range(block, min(block + BLOCK, last)):
-                out[row] += _height(edges, levels, slopes, start, end, x[feature, row])
+    for row in range(first, last):
+        for height in _heights_of_row(features, starts, edges, levels, slopes, x, row):
+            out[row] += height
 
 
 @kernel
@@ -129,6 +146,32 @@ def _add_effects(
     out: np.ndarray,
 ) -> None:
     for row in range(x.shape[1]):
+        heights = _heights_of_row(features, starts, edges, levels, slopes, x, row)
         for curve in range(len(features)):
-            feature, start, end = features[curve], starts[curve], starts[curve + 1]
-            out[row, feature] += _height(edges, levels, slopes, start, end, x[feature, row])
+            out[row, features[curve]] += heights[curve]
+
+
+@kernel
+def _add_blocks(
+    features: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    levels: np.ndarray,
+    slopes: np.ndarray,
+    x: np.ndarray,
+    first: int,
+    last: int,
+    out: np.ndarray,
+) -> None:
+    """The same sums as `_add_rows`, in the same order, so that a row scores alike in both."""
+    pieces = np.empty(BLOCK, np.uint32)
+    for start in range(first, last, BLOCK):
+        end = min(start + BLOCK, last)
+        margins = out[start:end]
+        for curve in range(len(features)):
+            values, own = x[features[curve]][start:end], slice(starts[curve], starts[curve + 1])
+            own_levels, own_slopes = levels[own], slopes[own]
+            find_pieces(values, edges[own][2:], pieces)
+            for row in range(end - start):
+                value = values[row] if pieces[row] else np.float32(0)
+                margins[row] += own_levels[pieces[row]] + own_slopes[pieces[row]] * value

@@ -13,11 +13,10 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.kernels import kernel
-from ringfence.models.additive import BLOCK
+from ringfence.models.additive import BLOCK, FEW_ROWS
 from ringfence.models.shapley import shapley_values
 
 DEEPEST = 8
-_FEW_ROWS = 8  # below this, setting up vectors costs more than it saves
 
 
 class Forest(msgspec.Struct, frozen=True, kw_only=True, tag="forest", eq=False, dict=True):
@@ -52,7 +51,7 @@ class Forest(msgspec.Struct, frozen=True, kw_only=True, tag="forest", eq=False, 
         return msgspec.structs.replace(self, leaves=self.leaves * factor)
 
     def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
-        add = _add_rows if last - first < _FEW_ROWS else _add_blocks
+        add = _add_rows if last - first < FEW_ROWS else _add_blocks
         add(*self._splits, self.leaves, x, first, last, out)
 
     def add_effects(self, x: np.ndarray, out: np.ndarray) -> None:

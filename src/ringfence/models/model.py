@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ import polars as pl
 
 from ringfence.data.columns import column, header
 from ringfence.data.encoding import RecordEncoder, encode
-from ringfence.data.reading import as_frame
+from ringfence.data.reading import as_frame, lone_row
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.models import file
@@ -82,7 +83,7 @@ class Model:
     def predict_proba(self, table: Table, *, history: "Table | None" = None) -> np.ndarray:
         """(n_rows, 2) probabilities as in scikit-learn: the second is that of fraud or default."""
         positive = self._probabilities(table, history)
-        return np.column_stack((1 - positive, positive))
+        return np.array((1 - positive, positive)).T
 
     def predict(self, table: Table, *, history: "Table | None" = None) -> np.ndarray:
         """1 for the rows at or above the tuned threshold, else 0."""
@@ -142,12 +143,26 @@ class Model:
     def _encode_record(self) -> RecordEncoder:
         return RecordEncoder(self.schema)
 
+    @cached_property
+    def _cells_needed(self) -> set[str] | None:
+        """None if a row's features take more than its own cells."""
+        plain = all(feature.source == "column" for feature in self.schema.features)
+        return set(self.feature_names) if plain else None
+
     def _features(self, table: Table, history: "Table | None") -> np.ndarray:
+        if self._cells_needed is not None and (row := lone_row(table)) is not None:
+            # A table's machinery costs ten times the scoring. It still judges any doubtful row.
+            with suppress(RingfenceError):
+                if self._cells_needed <= row.keys():
+                    return self._encode_record(row)[:, None]
         earlier = None if history is None else as_frame(history)
         return encode(as_frame(table), self.schema, earlier)
 
     def _probabilities(self, table: Table, history: "Table | None") -> np.ndarray:
-        return probabilities(self.blend.margins(self._features(table, history)))
+        x = self._features(table, history)
+        if x.shape[1] == 1:
+            return np.array([self._probability(x[:, 0])])
+        return probabilities(self.blend.margins(x))
 
     def _probability(self, row: np.ndarray) -> float:
         # NumPy's exp, as in a batch: Python's may differ from it in the last bit.
