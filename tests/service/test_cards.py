@@ -67,7 +67,9 @@ def stored_bytes(folder):
 def test_cards_never_reach_the_store_or_log_while_history_retries_and_replay_work(tmp_path):
     rng = np.random.default_rng(0)
     used = rng.choice([VISA, MASTERCARD], 400)
-    table = pl.DataFrame({"used": [f"card {n}" for n in used], "bad": used == VISA})
+    table = pl.DataFrame(
+        {"used": [f"card {n}" for n in used], "bad": (used == VISA) ^ (rng.random(400) < 0.1)}
+    )
     table = table.with_columns(noise=rng.random(400))  # or all but two rows would be duplicates
     (model,) = ringfence.train({"bank": table}, label="bad", compare=False).models.values()
     model.save(tmp_path / "cards.model")
@@ -76,7 +78,7 @@ def test_cards_never_reach_the_store_or_log_while_history_retries_and_replay_wor
     with Server(tmp_path, "cards.model") as first, first.stream("?topics=decision") as stream:
         answer, seen = first.decide(record, VISA), str(receive(stream))
         assert answer["id"] == VISA
-        assert answer["probability"] == model.probability(record) > 0.9
+        assert answer["probability"] == model.probability(record) > 0.7
         first.ask("POST", "labels", {"id": VISA, "label": "fraud", "note": f"Rang about {AMEX}"})
         assert first.send({VISA: 1}).status_code == 422
         first.stop(signal.SIGKILL)

@@ -13,8 +13,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from servers import payment, run, suspicious
 
+import ringfence
 from ringfence.data.history import to_named
 from ringfence.errors import RingfenceError
+from ringfence.service.keys import Holder
 from ringfence.service.reviews import Label, record_labels
 from ringfence.service.startup import Launch, open_service
 from ringfence.service.store import checkpoints, log, search
@@ -110,6 +112,27 @@ def test_a_store_that_cannot_be_trusted_or_read_is_refused(monkeypatch):
         session("table.csv")
     with pytest.raises(RingfenceError, match="--db takes"):
         session("mysql://user:password@127.0.0.1/bank")
+
+
+def test_a_key_whose_role_was_raised_in_the_store_stops_the_start():
+    async def issue():
+        service = await open_service(Launch(db="store.db"))
+        with closing(service.journal):
+            _, change = service.state.keys.issue(Holder("till", "scorer"))
+            await service.journal.change_key(change, "test")
+
+    asyncio.run(issue())
+    assert session("store.db").state.keys.holders["till"].role == "scorer"
+    execute("store.db", "UPDATE events SET body = replace(body, 'scorer', 'administrator')")
+    with pytest.raises(RingfenceError, match="about a key"):
+        session("store.db")
+
+
+def test_a_model_s_category_may_have_the_name_of_an_engine_s_number():
+    bands = {"monthly_income": ["low", "high"] * 50, "age": range(100), "bad": [1, 0] * 50}
+    run = ringfence.train({"bank": pl.DataFrame(bands)}, label="bad", compare=False)
+    served = session("store.db", [{"monthly_income": "low"}], model=run.models["bank"])
+    assert served.state.tally.decisions == 1
 
 
 def test_the_checkpoint_and_the_log_give_the_same_state(db):

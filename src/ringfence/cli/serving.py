@@ -19,7 +19,7 @@ Store = Annotated[str, Option(help="A SQLite file or a PostgreSQL URL.", metavar
 @commands.command(epilog="Example: ringfence serve run/north.model --history last_month.csv")
 def serve(
     model: Annotated[
-        Path | None, Argument(help="A .model file. The engines need none.", metavar="[MODEL]")
+        Path | None, Argument(help="A .model file. The engines need none.", metavar="MODEL")
     ] = None,
     engines: Annotated[Path | None, Option(help="A TOML engine file.", metavar="FILE")] = None,
     history: o.History = None,

@@ -25,18 +25,21 @@ class Cards:
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
+        self._clean_names = ""  # payments mostly have the same fields as the one before
 
     def mask(self, text: str) -> str:
-        return _digit_run.sub(self._mask_run, text) if len(text) >= _SHORTEST else text
+        return _digit_run.sub(self._mask_run, text)
 
     def hide(self, record: Record) -> tuple[Record, bytes | None]:
         """The record with tokens and, if it had card numbers, those fields encrypted."""
-        if self.mask(names := "|".join(record)) != names:
-            raise RingfenceError("A field's name holds a card number. Send it as a value instead.")
+        if (names := "|".join(record)) != self._clean_names:
+            if self.mask(names) != names:
+                raise RingfenceError("A field's name holds a card number. Send it as a value.")
+            self._clean_names = names
         masked = {}
         for name, value in record.items():
             if type(value) is str:
-                if (hidden := self.mask(value)) != value:
+                if len(value) >= _SHORTEST and (hidden := self.mask(value)) != value:
                     masked[name] = hidden
             elif value is not None and not -_SMALLEST < value < _SMALLEST:
                 digits = str(int(value))

@@ -14,12 +14,14 @@ from ringfence.service.store.log import Stored, moment
 
 TOPICS = ("decision", "alert", "label", "statistics", "round", "model")
 
+_MESSAGES_BETWEEN_PAUSES = 128
+
 
 class Reader:
     def __init__(self, topics: Collection[str]) -> None:
         self.topics = topics
         self._backlog: deque[str] = deque(maxlen=limits.READER_BACKLOG)
-        self._dropped = 0
+        self._dropped = self._taken = 0
         self._ready = asyncio.Event()
 
     def offer(self, message: str) -> None:
@@ -28,6 +30,9 @@ class Reader:
         self._ready.set()
 
     async def take(self) -> str:
+        self._taken += 1
+        if self._taken % _MESSAGES_BETWEEN_PAUSES == 0:  # a long backlog must not hold up payments
+            await asyncio.sleep(0)
         while not self._backlog:
             self._ready.clear()
             await self._ready.wait()

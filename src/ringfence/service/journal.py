@@ -24,6 +24,7 @@ Clock = Callable[[], int]  # microseconds since 1970
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY = 200_000  # entries, which a start after a crash reads again
+_QUICK_SECONDS = 0.02
 
 
 def wall_clock() -> int:
@@ -42,6 +43,7 @@ class Journal:
         self._turn = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
         self._busy_since: float | None = None
+        self._last_took = 0.0
 
     @property
     def stalled(self) -> bool:
@@ -61,21 +63,25 @@ class Journal:
         try:
             async with self._turn:
                 if self.failing:
-                    await self._on_thread(self.state.catch_up)
+                    await self._perform(self.state.catch_up)
                     self.failing = False
                     logger.warning("The store works again.")
                 yield self.state
         finally:
             self.waiting -= 1
 
-    async def run(self, work: Callable[[sa.Connection], Result]) -> Result:
-        """One transaction, within a turn."""
+    async def run(self, work: Callable[[sa.Connection], Result], *, brief: bool = False) -> Result:
+        """One transaction, within a turn.
+
+        On a quick local disk, handing `brief` work to a thread costs more than waiting for it.
+        """
 
         def transaction() -> Result:
             with self.state.database.writing() as connection:
                 return work(connection)
 
-        return await self._on_thread(transaction)
+        inline = brief and self.state.database.is_local and self._last_took < _QUICK_SECONDS
+        return await self._perform(transaction, inline=inline)
 
     async def append(
         self, entries: Sequence[log.Entry], also: Callable[[sa.Connection], object] | None = None
@@ -88,7 +94,7 @@ class Journal:
                 also(connection)
 
         head = log.chain(entries, self.state.head, self.clock(), self.state.vault)
-        await self.run(write)
+        await self.run(write, brief=True)
         self.state.head = head
 
     async def change_key(self, change: KeyChange, actor: str) -> None:
@@ -121,9 +127,11 @@ class Journal:
         async with self.turn():
             await self.run(lambda connection: connection.execute(statement))
 
-    async def _on_thread(self, work: Callable[[], Result]) -> Result:
-        self._busy_since = time.monotonic()
+    async def _perform(self, work: Callable[[], Result], *, inline: bool = False) -> Result:
+        self._busy_since = started = time.monotonic()
         try:
+            if inline:
+                return work()
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except DuplicateError:
             raise
@@ -136,4 +144,4 @@ class Journal:
             self.failing = True
             raise
         finally:
-            self._busy_since = None
+            self._busy_since, self._last_took = None, time.monotonic() - started

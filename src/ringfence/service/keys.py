@@ -60,10 +60,11 @@ class Keyring:
         key = f"rf_{secrets.token_urlsafe(32)}"
         return key, KeyChange(holder, self._digest(key.encode()))
 
-    def apply(self, change: KeyChange) -> None:
-        if (name := change.holder.name) not in self.fixed:
-            others = {d: holder for d, holder in self._holders.items() if holder.name != name}
-            self._holders = others | ({change.digest: change.holder} if change.digest else {})
+    def apply(self, *changes: KeyChange) -> None:
+        """All at once, so that no request meets a key that a later change revokes."""
+        latest = {c.holder.name: c for c in changes if c.holder.name not in self.fixed}
+        kept = {d: holder for d, holder in self._holders.items() if holder.name not in latest}
+        self._holders = kept | {c.digest: c.holder for c in latest.values() if c.digest}
 
     def _digest(self, key: bytes) -> bytes:
         return self._vault.mac("key", key)

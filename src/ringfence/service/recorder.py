@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -13,12 +14,11 @@ from ringfence.service.journal import Journal
 from ringfence.service.metrics import Metrics
 from ringfence.service.payments import Payment
 from ringfence.service.problems import ConflictError, InternalError, UnavailableError
-from ringfence.service.scoring import Scorer, with_fields
+from ringfence.service.scoring import Decided, Scorer, with_fields
 from ringfence.service.store import log
 from ringfence.service.store.database import DuplicateError
 
 Outcome = bytes | RingfenceError  # the answer's JSON, or why there is none
-Decided = tuple[log.Stored, bytes]  # the row, and the decision's JSON
 
 logger = logging.getLogger(__name__)
 
@@ -77,18 +77,20 @@ class Recorder:
             return await self._decide(payments, {row.id: (row, row.decision()) for row in rows})
 
     async def _decide(self, payments: list[Payment], known: Mapping[str, Decided]) -> list[Outcome]:
-        state, fresh = self._state, dict[str, Decided]()
+        state = self._state
         if self._scorer.release is not state.release or self._scorer.history is not state.history:
             self._scorer = Scorer(state.release, state.history)
         mark = state.history.mark()
         try:
-            results = [self._decide_one(payment, known, fresh) for payment in payments]
+            results = self._score(payments, known)
+            decided = (result for result in results if isinstance(result, tuple))
+            fresh = {row.id: (row, text) for row, text in decided if row.id not in known}.values()
             if fresh:
-                await self._journal.append([row for row, _ in fresh.values()])
+                await self._journal.append([row for row, _ in fresh])
         except BaseException:
             state.history.undo(mark)
             raise
-        for row, decision in fresh.values():
+        for row, decision in fresh:
             state.tally.add(row)
             self._metrics.decisions[row.action].inc()
             self._feed.publish_decision(row, decision)
@@ -97,22 +99,30 @@ class Recorder:
             for payment, result in zip(payments, results, strict=True)
         ]
 
-    def _decide_one(
-        self, payment: Payment, known: Mapping[str, Decided], fresh: dict[str, Decided]
-    ) -> Decided | RingfenceError:
-        if first := known.get(payment.id) or fresh.get(payment.id):
+    def _score(
+        self, payments: list[Payment], known: Mapping[str, Decided]
+    ) -> Sequence[Decided | RingfenceError]:
+        """All together or, if one is a repeat or is refused, one by one."""
+        if not known and len({payment.id for payment in payments}) == len(payments):
+            with suppress(Exception):
+                return self._scorer.score(payments)
+        firsts = dict(known)
+        return [self._score_one(payment, firsts) for payment in payments]
+
+    def _score_one(self, payment: Payment, firsts: dict[str, Decided]) -> Decided | RingfenceError:
+        if first := firsts.get(payment.id):
             if msgspec.json.decode(first[0].inputs) == payment.masked:
                 return first
             return ConflictError(
                 "This id was already decided with other content. Give each payment its own id."
             )
         try:
-            fresh[payment.id] = self._scorer.score(payment)
+            (firsts[payment.id],) = self._scorer.score([payment])
         except RingfenceError as error:
             return error
         except Exception as error:  # one payment must not fail its whole group
             return _unexpected(error)
-        return fresh[payment.id]
+        return firsts[payment.id]
 
 
 def answer(id: str, row: log.Stored, decision: bytes) -> bytes:

@@ -10,6 +10,7 @@ from ringfence.data.history import NAMES, from_named
 from ringfence.data.roles import Roles, fold
 from ringfence.decide.decision import Decider
 from ringfence.decide.engines import Engines
+from ringfence.decide.facts import Facts
 from ringfence.decide.settings import Settings
 from ringfence.models.model import Model
 from ringfence.service.problems import ConflictError
@@ -109,6 +110,11 @@ def _following(model: Model, settings: Settings) -> Settings:
         name, taken = getattr(roles, role), {fold(name) for name in fields.values()}
         if name and fields[role] == role and fold(name) not in taken:
             fields[role] = name
+    # A column of categories, such as bands of income, is not the number that engines mean.
+    categories = {fold(f.name) for f in model.schema.features if f.kind == "category"}
+    for field, kind in Facts.__annotations__.items():
+        if kind is float and field in fields and fold(fields[field]) in categories:
+            fields[field] += " (as a number)"
     same_clock = roles.time is not None and fold(roles.time) == fold(fields["time"])
     unit = roles.time_unit if same_clock else settings.time_unit
     return msgspec.structs.replace(settings, fields=fields, time_unit=unit)

@@ -1,6 +1,7 @@
 """From a payment to its decision, in the form that is stored and in the form that is answered."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +18,8 @@ from ringfence.service.cards import Record, without_long_numbers
 from ringfence.service.payments import Payment, searchable
 from ringfence.service.releases import Release
 from ringfence.service.store.log import Stored, first_status
+
+Decided = tuple[Stored, bytes]  # the row, and the decision's JSON
 
 _encode = msgspec.json.Encoder().encode
 
@@ -39,21 +42,35 @@ class Scorer:
         names = ("bank", roles.account, roles.counterparty)
         self._describe = FieldReader([*((n, searchable) for n in names), (roles.amount, _amount)])
 
-    def score(self, payment: Payment) -> tuple[Stored, bytes]:
-        """The row, not yet in the chain, and the decision's JSON. History then has the payment."""
-        shadow_risk = self._shadow_risk(payment.record)
-        mark = self.history.mark()
+    def score(self, payments: Sequence[Payment]) -> list[Decided]:
+        """Decide them in order and add them to history: all of them or, on an error, none.
+
+        Each step is taken for all payments before the next, so its code stays in the CPU's cache.
+        """
+        mark, records = self.history.mark(), [payment.record for payment in payments]
         try:
-            values = self.history.observe(payment.record)
-            decision = self.release.live.decider.decide(payment.record, values)
+            observed = [(self._shadow_risk(r), self.history.observe(r)) for r in records]
+            decisions = self.release.live.decider.decide_many(records, [v for _, v in observed])
+            texts = list(map(encode_decision, decisions, [payment.cards for payment in payments]))
+            answers = list(map(self._compress, texts))
+            rows = map(self._row, payments, decisions, answers, observed)
+            return list(zip(rows, texts, strict=True))
         except Exception:
             self.history.undo(mark)
             raise
-        text = encode_decision(decision, payment.cards)
+
+    def _row(
+        self,
+        payment: Payment,
+        decision: Decision,
+        answer: bytes,
+        observed: tuple[int | None, np.ndarray],
+    ) -> Stored:
+        shadow_risk, values = observed
         bank, account, counterparty, amount = [
             value if value == value else None for value in self._describe(payment.masked)
         ]
-        row = Stored(
+        return Stored(
             seq=0,
             at=0,
             id=payment.id,
@@ -70,10 +87,9 @@ class Scorer:
             inputs=_encode(payment.masked).decode(),
             cards=payment.cards,
             history=np.asarray(values, "<f4").tobytes(),
-            answer=self._compress(text),
+            answer=answer,
             status=first_status(decision.action),
         )
-        return row, text
 
     def _shadow_risk(self, record: Record) -> int | None:
         if self.release.shadow is None or self._shadow_history is None:

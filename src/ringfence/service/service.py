@@ -18,6 +18,8 @@ from ringfence.service.tally import Statistics
 
 logger = logging.getLogger(__name__)
 
+_ENTRIES_WORTH_TIDYING = 200
+
 
 class Service:
     def __init__(self, state: State, clock: Clock) -> None:
@@ -47,20 +49,34 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        chores = asyncio.create_task(self._do_chores())
+        chores = [asyncio.create_task(work()) for work in (self._report, self._tend, self._tidy)]
         try:
             yield
         finally:
-            await cancel(chores)
+            for chore in chores:
+                await cancel(chore)
             with suppress(UnavailableError):  # the next start then reads more of the log
                 if self.state.saved != self.state.head.seq:
                     await self.journal.checkpoint()
 
-    async def _do_chores(self) -> None:
+    async def _report(self) -> None:
         while True:
             await asyncio.sleep(1)
             if any("statistics" in reader.topics for reader in self.feed.readers):
                 self.feed.publish("statistics", self.statistics())
+
+    async def _tidy(self) -> None:
+        tidied = 0
+        while self.state.database.is_local:
+            await asyncio.sleep(0.25)
+            if self.state.head.seq - tidied >= _ENTRIES_WORTH_TIDYING:
+                tidied = self.state.head.seq
+                with suppress(UnavailableError):  # the next write will find the same fault
+                    await asyncio.to_thread(self.state.database.tidy)
+
+    async def _tend(self) -> None:
+        while True:
+            await asyncio.sleep(1)
             try:
                 await self.journal.tend()
             except UnavailableError:

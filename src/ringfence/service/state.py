@@ -1,10 +1,12 @@
 """All that the service holds in memory. It follows from the log, and is rebuilt from it."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
+import sqlalchemy as sa
 
 from ringfence.data.history import History
 from ringfence.errors import RingfenceError
@@ -15,7 +17,7 @@ from ringfence.service.problems import UnavailableError
 from ringfence.service.releases import Lineup, Release, load_release, read_lineup, same_parties
 from ringfence.service.store import checkpoints, log
 from ringfence.service.store.database import Database
-from ringfence.service.store.tables import events
+from ringfence.service.store.tables import events, properties
 from ringfence.service.tally import Agreement, Tally
 from ringfence.service.vault import Vault
 
@@ -67,8 +69,10 @@ class State:
                     "from a backup, restart the server. If not, run `ringfence verify`."
                 )
             until = log.last_seq(connection)
-            for event in log.events_where(connection, events.c.kind == "key"):
-                self.keys.apply(msgspec.json.decode(event.body, type=KeyChange))
+            self._load_keys(connection)
+            # A real write, as a full disk or a read-only database can still be read.
+            connection.execute(properties.delete().filter_by(name="opened_at"))
+            connection.execute(properties.insert().values(name="opened_at", value=str(time.time())))
             if (latest := read_lineup(connection)) and latest[0] > self.release.seq:
                 self.release = load_release(connection, latest[1], latest[0])
         self.history = self.history.with_roles(self.release.live.roles)
@@ -95,6 +99,17 @@ class State:
         head, seed, history = self.head, self.seed, self.history.copy()
         tally = msgspec.msgpack.decode(msgspec.msgpack.encode(self.tally), type=Tally)
         return lambda: msgspec.msgpack.encode(_Checkpoint(head, seed, tally, history.to_bytes()))
+
+    def _load_keys(self, connection: sa.Connection) -> None:
+        changes = []
+        for event in log.events_where(connection, events.c.kind == "key"):
+            if event.seal != log.seal_of(event, log.seal_at(connection, event.seq - 1), self.vault):
+                raise UnavailableError(
+                    f"Entry {event.seq} of the log, about a key, does not match its seal. "
+                    "Run `ringfence verify`, and restore the store from a backup."
+                )
+            changes.append(msgspec.json.decode(event.body, type=KeyChange))
+        self.keys.apply(*changes)
 
     def _load_checkpoint(self) -> bool:
         with self.database.reading() as connection:

@@ -27,13 +27,14 @@ class Vault:
                 f"The secret needs {_SHORTEST_SECRET} characters or more. Set {VARIABLE} to the "
                 "output of `openssl rand -hex 32`, or restore the store's .secret file."
             )
-        self._keys = {
+        keys = {
             purpose: hmac.digest(os.fsencode(secret), purpose.encode(), "sha256")
             for purpose in ("log", "card", "key", "fingerprint", "encryption")
         }
-        self.fingerprint = self._keys["fingerprint"].hex()
+        self.fingerprint = keys["fingerprint"].hex()
+        self._macs = {purpose: hmac.new(key, digestmod="sha256") for purpose, key in keys.items()}
         # Unlike plain GCM, this stays safe with random nonces over billions of messages.
-        self._cipher = AESGCMSIV(self._keys["encryption"])
+        self._cipher = AESGCMSIV(keys["encryption"])
 
     @classmethod
     def load(cls, path: Path, *, create: bool) -> "Vault":
@@ -51,7 +52,9 @@ class Vault:
         return cls(path.read_text(errors="replace").strip())
 
     def mac(self, purpose: str, data: bytes) -> bytes:
-        return hmac.digest(self._keys[purpose], data, "sha256")
+        mac = self._macs[purpose].copy()
+        mac.update(data)
+        return mac.digest()
 
     def encrypt(self, data: bytes | memoryview, context: bytes = b"") -> bytes:
         nonce = os.urandom(_NONCE_BYTES)

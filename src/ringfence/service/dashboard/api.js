@@ -28,7 +28,8 @@ export async function request(method, path, body) {
 }
 
 export const call = async (...args) => (await request(...args)).json();
-export const get = (path, query) => call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
+export const get = (path, query) =>
+  call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
 
 export function listen(topic, signal, handle) {
   feed.addEventListener(topic, (event) => handle(event.detail), { signal });
@@ -40,7 +41,10 @@ export function subscribe(topics, signal, onConnection = () => {}) {
   const url = new URL(`v1/stream?topics=${topics}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const bytes = [...new TextEncoder().encode(storedKey())];
-  const socket = new WebSocket(url, ["ringfence", bytes.map((b) => b.toString(16).padStart(2, "0")).join("")]);
+  const socket = new WebSocket(url, [
+    "ringfence",
+    bytes.map((b) => b.toString(16).padStart(2, "0")).join(""),
+  ]);
   signal?.addEventListener("abort", () => socket.close());
   socket.onopen = () => onConnection(true);
   socket.onmessage = ({ data }) => {

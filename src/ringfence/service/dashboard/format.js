@@ -2,7 +2,12 @@
 
 import { session } from "./api.js";
 
-export const ACTIONS = { approve: "Approve", review: "Review", block: "Block", block_and_alert: "Block and alert" };
+export const ACTIONS = {
+  approve: "Approve",
+  review: "Review",
+  block: "Block",
+  block_and_alert: "Block and alert",
+};
 export const FLAGGED = ["review", "block", "block_and_alert"];
 export const ENGINES = {
   card: "Card fraud",
@@ -31,10 +36,14 @@ export function money(amount, { compact = false } = {}) {
 }
 
 export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });
-export const hour = (time) => new Date(time).toLocaleTimeString(undefined, { timeStyle: "short", hourCycle: "h23" });
-export const date = (time) => `${new Date(time).toLocaleDateString(undefined, { day: "numeric", month: "short" })}, ${clock(time)}`;
+export const hour = (time) =>
+  new Date(time).toLocaleTimeString(undefined, { timeStyle: "short", hourCycle: "h23" });
+export const date = (time) =>
+  `${new Date(time).toLocaleDateString(undefined, { day: "numeric", month: "short" })}, ${clock(time)}`;
 
 export function words(name) {
-  const spaced = name.replaceAll("_", " ").replace(/\b(otp|sim|ip)\b/g, (word) => word.toUpperCase());
+  const spaced = name
+    .replaceAll("_", " ")
+    .replace(/\b(otp|sim|ip)\b/g, (word) => word.toUpperCase());
   return spaced[0].toUpperCase() + spaced.slice(1);
 }

@@ -24,7 +24,7 @@ _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",  # a commit survives a power cut
     "fullfsync = ON",  # on macOS too
-    "wal_autocheckpoint = 4000",  # index pages are then copied once for many changes
+    "wal_autocheckpoint = 16000",  # by then `tidy` has done most of the copying
     "cache_size = -16000",
 )
 _POSTGRES_DEFAULTS = {
@@ -47,6 +47,7 @@ class Database:
     def __init__(self, location: str) -> None:
         url = _parse(location)
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
+        self.is_local = self._file is not None
         self.name = str(self._file or f"{url.database} (PostgreSQL)")
         self._secret_file = Path(f"{self._file or 'ringfence'}.secret")
         self._file_lock = filelock.FileLock(f"{self._file}.lock", mode=0o600, thread_local=False)
@@ -81,6 +82,11 @@ class Database:
             raise RingfenceError(f"There is no store at {self._file}. Check --db.")
         with self._explaining(), self.reading() as connection:
             return self._vault(connection, create=False)
+
+    def tidy(self) -> None:
+        """Copy SQLite's write-ahead log into its file, without stopping the writer."""
+        with self.reading() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
         self._drop_writer()

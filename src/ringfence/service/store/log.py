@@ -5,8 +5,9 @@ in the order below. `status` is left out, as it is checked against the labels.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
@@ -22,7 +23,6 @@ Verdict = Literal["fraud", "genuine"]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PAGE = 500
-_insert_decisions, _insert_events = decisions.insert(), events.insert()
 
 
 class Head(NamedTuple):
@@ -116,8 +116,17 @@ def chain(entries: Sequence[Entry], head: Head, at: int, vault: Vault) -> Head:
 
 def insert(connection: sa.Connection, entries: Sequence[Entry]) -> None:
     """Entries of one type."""
-    statement = _insert_decisions if isinstance(entries[0], Stored) else _insert_events
-    connection.execute(statement, [msgspec.structs.asdict(entry) for entry in entries])
+    table = decisions if isinstance(entries[0], Stored) else events
+    statement, parameters = _compiled_insert(table, connection.dialect)
+    connection.exec_driver_sql(statement, list(map(parameters, entries)))
+
+
+@lru_cache(maxsize=4)
+def _compiled_insert(table: sa.Table, dialect: sa.Dialect) -> tuple[str, Callable[[Entry], Any]]:
+    """Both drivers take these values as they are, so SQLAlchemy need not look at each of them."""
+    compiled = table.insert().compile(dialect=dialect)
+    order = compiled.positiontup
+    return str(compiled), attrgetter(*order) if order else msgspec.structs.asdict
 
 
 def find(connection: sa.Connection, column: str, values: Sequence[Any]) -> list[Stored]:
@@ -135,10 +144,14 @@ def last_seq(connection: sa.Connection) -> int:
     return max(connection.scalar(query) or 0 for query in latest)
 
 
-def holds(connection: sa.Connection, seq: int, seal: bytes) -> bool:
-    """Whether the log still has this entry."""
+def seal_at(connection: sa.Connection, seq: int) -> bytes:
+    """Empty if there is no such entry, as it is before the first."""
     seals = (sa.select(table.c.seal).where(table.c.seq == seq) for table in (decisions, events))
-    return seq == 0 or any(connection.scalar(query) == seal for query in seals)
+    return connection.scalar(sa.union_all(*seals)) or b""
+
+
+def holds(connection: sa.Connection, seq: int, seal: bytes) -> bool:
+    return seal_at(connection, seq) == seal
 
 
 def pages(

@@ -1,6 +1,16 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { FLAGGED, bankName, count, decimal, flagged, money, percent, sum, total } from "../format.js";
+import {
+  FLAGGED,
+  bankName,
+  count,
+  decimal,
+  flagged,
+  money,
+  percent,
+  sum,
+  total,
+} from "../format.js";
 import { bar, card, pill, table, tile } from "../parts.js";
 
 function part({ owner, set_aside, trained }) {
@@ -22,16 +32,35 @@ export async function banks() {
     ["Blocked", ofDay((day) => money(day.blocked_amount, { compact: true })), ".number"],
     ["Mean risk", ofDay((day, all) => decimal(day.risk_sum / all, 1)), ".number"],
     ["Flagged", ofDay((day, all) => percent(flagged(day.actions), all)), ".number"],
-    ["Review, block, alert", ofDay((day, all) => bar(...FLAGGED.map((a) => [day.actions[a] / all / highest, a]))), ".wide"],
+    [
+      "Review, block, alert",
+      ofDay((day, all) => bar(...FLAGGED.map((a) => [day.actions[a] / all / highest, a]))),
+      ".wide",
+    ],
   ];
   return h(
     ".stack",
     h(
       ".tiles",
-      tile("Trained the live model", count(listed.filter((bank) => bank.trained).length), "banks, by the model's own record"),
-      tile("Sent payments", count(paying.filter((bank) => bank.name).length), "banks, by each payment's bank field"),
-      tile("Payments", count(sum(paying.map(({ day }) => total(day.actions)))), "in the last 24 hours"),
+      tile(
+        "Trained the live model",
+        count(listed.filter((bank) => bank.trained).length),
+        "banks, by the model's own record",
+      ),
+      tile(
+        "Sent payments",
+        count(paying.filter((bank) => bank.name).length),
+        "banks, by each payment's bank field",
+      ),
+      tile(
+        "Payments",
+        count(sum(paying.map(({ day }) => total(day.actions)))),
+        "in the last 24 hours",
+      ),
     ),
-    card({ title: "Risk by bank", note: "The last 24 hours" }, table(columns, listed, { none: "No model is live, and no payments have come." })),
+    card(
+      { title: "Risk by bank", note: "The last 24 hours" },
+      table(columns, listed, { none: "No model is live, and no payments have come." }),
+    ),
   );
 }

@@ -15,11 +15,22 @@ export async function live(signal) {
 
   const draw = () => {
     const options = { open: openCase, none: "Waiting for payments." };
-    fill(list, decisionTable("time bank account counterparty amount risk action reason", view.flaggedOnly ? flagged : all, options));
+    fill(
+      list,
+      decisionTable(
+        "time bank account counterparty amount risk action reason",
+        view.flaggedOnly ? flagged : all,
+        options,
+      ),
+    );
     changed = false;
   };
   const toggle = (name, text) => {
-    const control = button("", text, () => ((control.ariaPressed = view[name] = !view[name]), draw()));
+    const control = button(
+      "",
+      text,
+      () => ((control.ariaPressed = view[name] = !view[name]), draw()),
+    );
     control.ariaPressed = false;
     return control;
   };
@@ -32,10 +43,20 @@ export async function live(signal) {
   });
   subscribe("decision", signal);
   // Rows stand still under the pointer, so that a click opens the one that was aimed at.
-  const timer = setInterval(() => changed && !view.paused && !list.matches(":hover") && draw(), REDRAW_MS);
+  const timer = setInterval(
+    () => changed && !view.paused && !list.matches(":hover") && draw(),
+    REDRAW_MS,
+  );
   signal.addEventListener("abort", () => clearInterval(timer));
 
   draw();
   fill(controls, toggle("flaggedOnly", "Flagged only"), toggle("paused", "Pause"));
-  return card({ title: `The latest ${ROWS} decisions`, note: "The list holds still while you point at it", aside: controls }, list);
+  return card(
+    {
+      title: `The latest ${ROWS} decisions`,
+      note: "The list holds still while you point at it",
+      aside: controls,
+    },
+    list,
+  );
 }

@@ -19,10 +19,19 @@ export async function review() {
 
   const open = async (decision) => {
     chosen = decision;
-    fill(list, decisionTable("time bank amount risk source", queue, { open, current: decision, none: "The queue is empty." }));
+    fill(
+      list,
+      decisionTable("time bank amount risk source", queue, {
+        open,
+        current: decision,
+        none: "The queue is empty.",
+      }),
+    );
     detail.inert = true; // the buttons still shown belong to the case before
     try {
-      const view = decision ? await caseView(decision, () => advance(decision)) : empty("Nothing waits for a verdict.");
+      const view = decision
+        ? await caseView(decision, () => advance(decision))
+        : empty("Nothing waits for a verdict.");
       if (chosen === decision) fill(detail, view);
     } finally {
       if (chosen === decision) detail.inert = false;

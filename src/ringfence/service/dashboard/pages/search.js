@@ -8,7 +8,11 @@ const STATUSES = { open: "Open", fraud: "Fraud", genuine: "Genuine" };
 
 const input = (name, more) => h("input", { name, autocomplete: "off", ...more });
 const choice = (name, options) =>
-  h("select", { name }, Object.entries({ "": "Any", ...options }).map(([value, text]) => h("option", { value }, text)));
+  h(
+    "select",
+    { name },
+    Object.entries({ "": "Any", ...options }).map(([value, text]) => h("option", { value }, text)),
+  );
 
 export async function search() {
   const results = h("");
@@ -18,8 +22,15 @@ export async function search() {
     const none = next ? "No match among the latest decisions." : "No decision matches.";
     fill(
       results,
-      decisionTable("date bank account counterparty amount risk action status source", found, { open: openCase, none }),
-      next && h("p.empty", button("", "Look further back", () => find(filters, found, next))),
+      decisionTable("date bank account counterparty amount risk action status source", found, {
+        open: openCase,
+        none,
+      }),
+      next &&
+        h(
+          "p.empty",
+          button("", "Look further back", () => find(filters, found, next)),
+        ),
     );
   };
   await find({});
