@@ -1,24 +1,22 @@
 """History features: what they add to detection, and how quickly they are computed.
 
-RINGFENCE_DATA=folder python benchmarks/history.py [handbook] [amlsim] [speed]
+python -m benchmarks.history [handbook] [amlsim] [speed]
 """
 
-import os
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 from sklearn.metrics import average_precision_score
-from sklearn.model_selection import train_test_split
-from xgboost import XGBClassifier
+from sklearn.model_selection import StratifiedKFold
 
 import ringfence
+from benchmarks.common import Lines, main, read, tuned_xgboost
 from ringfence.data.history import NAMES, History, history_values
 from ringfence.data.history.kernels import DEPTH
 from ringfence.data.roles import resolve_roles
@@ -29,18 +27,8 @@ HANDBOOK |= {"counterparty": TERMINAL, "label_delay": "7d"}
 ENDS = ("sourceNodeId", "targetNodeId")
 
 
-def read(name: str) -> pl.DataFrame:
-    return pl.read_parquet(Path(os.environ["RINGFENCE_DATA"]) / name)
-
-
 def read_handbook() -> pl.DataFrame:
     return read("handbook.parquet").select(TIME, AMOUNT, CARD, TERMINAL, "TX_FRAUD")
-
-
-def tuned_xgboost() -> XGBClassifier:
-    return XGBClassifier(
-        n_estimators=200, max_depth=4, learning_rate=0.07, colsample_bytree=0.5, base_score=0.5
-    )
 
 
 def scores_of_both(
@@ -53,7 +41,7 @@ def scores_of_both(
     return {"Ringfence": model.predict_proba(table)[:, 1], "XGBoost": peer.predict_proba(x)[:, 1]}
 
 
-def handbook() -> Iterator[tuple[str, str]]:
+def handbook() -> Lines:
     """Train for a week, wait a week, and test for a week on the cards not yet known as stolen."""
     day = (pl.col(TIME).dt.date() - date(2018, 7, 25)).dt.total_days()
     stream = read_handbook().filter(day < 21)
@@ -76,38 +64,54 @@ def handbook() -> Iterator[tuple[str, str]]:
         yield f"Handbook AUC-PR: {learner}", f"{figure:.3f}"
 
 
-def amlsim() -> Iterator[tuple[str, str]]:
+def account_scores(
+    payments: pl.DataFrame, labels: np.ndarray, known: np.ndarray
+) -> dict[str, np.ndarray]:
     """An account's score is the highest of its payments', as payer or as payee.
 
-    A payment bears the label of the end that is being scored. A third of the accounts is held
-    out, and the delay keeps every label out of the features.
+    A payment bears the label of the end that is being scored, if that account is `known`. The
+    delay keeps every label out of the features.
     """
-    labels = read("amlsim/nodes.parquet").sort("nodeid")["isFraud"].to_numpy()
-    payments = read("amlsim/transactions.parquet").with_row_index("id")
-    payments = payments.with_columns(pl.col("time") * 86400)
-    known, tested = train_test_split(
-        np.arange(len(labels)), test_size=1 / 3, stratify=labels, random_state=0
-    )
-    highest = {"Ringfence": np.zeros(len(labels)), "XGBoost": np.zeros(len(labels))}
-    totals = pl.DataFrame({"node": np.arange(len(labels))})
-    for scored, (end, other) in {"payer": ENDS, "either end": ENDS[::-1]}.items():
+    highest: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(labels)))
+    for end, other in (ENDS, ENDS[::-1]):
         accounts = payments[end].to_numpy()
         options = {"label": "flagged", "time": "time", "amount": "value", "id": "id"}
         options |= {"account": end, "counterparty": other, "label_delay": "365d"}
-        table = payments.with_columns(flagged=labels[accounts])
-        trained = np.isin(accounts, known)
+        table, trained = payments.with_columns(flagged=labels[accounts]), np.isin(accounts, known)
         training = table.with_columns(pl.when(pl.Series(trained)).then("flagged"))
         for learner, scores in scores_of_both(table, training, trained, **options).items():
             np.maximum.at(highest[learner], accounts, scores)
-            figure = average_precision_score(labels[tested], highest[learner][tested])
-            yield f"AMLSim AUC-PR, as {scored}: {learner}", f"{figure:.3f}"
+    return highest
+
+
+def final_totals(payments: pl.DataFrame, n_accounts: int) -> np.ndarray:
+    totals = pl.DataFrame({"node": np.arange(n_accounts)})
+    for end in ENDS:
         statistics = ("len", "sum", "mean", "min", "max", "std")
         sums = {f"{end} {name}": getattr(pl.col("value"), name)() for name in statistics}
         totals = totals.join(payments.group_by(node=end).agg(**sums), "node", "left")
-    x = totals.sort("node").drop("node").to_numpy()
-    scores = tuned_xgboost().fit(x[known], labels[known]).predict_proba(x[tested])[:, 1]
-    figure = average_precision_score(labels[tested], scores)
-    yield "AMLSim AUC-PR, XGBoost on each account's final totals", f"{figure:.3f}"
+    return totals.sort("node").drop("node").to_numpy()
+
+
+def amlsim() -> Lines:
+    """The mean over three folds of accounts."""
+    labels = read("amlsim/nodes.parquet").sort("nodeid")["isFraud"].to_numpy()
+    payments = read("amlsim/transactions.parquet").with_row_index("id")
+    payments = payments.with_columns(pl.col("time") * 86400)
+    x, figures = final_totals(payments, len(labels)), defaultdict(list)
+    for known, tested in StratifiedKFold(3, shuffle=True, random_state=0).split(x, labels):
+        scores = account_scores(payments, labels, known)
+        peer = tuned_xgboost().fit(x[known], labels[known])
+        scores["XGBoost on each account's final totals"] = peer.predict_proba(x)[:, 1]
+        for learner, score in scores.items():
+            figures[learner].append(average_precision_score(labels[tested], score[tested]))
+    for learner, values in figures.items():
+        yield f"AUC-PR: {learner}", f"{np.mean(values):.3f}"
+    # Ordinary payments are all of 100 or more, and those of the laundering patterns are below.
+    laundering = payments.filter(pl.col("value") < 100).select(ENDS).to_numpy()
+    idle = ~np.isin(np.flatnonzero(labels), laundering)
+    yield "flagged accounts with no laundering payment", f"{idle.mean():.0%}"
+    yield "unflagged accounts with one", str(np.count_nonzero(labels[laundering] == 0))
 
 
 def polars_windows(stream: pl.DataFrame) -> pl.DataFrame:
@@ -172,7 +176,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
     return work(), np.array([time.perf_counter(), time.process_time()]) - start
 
 
-def speed() -> Iterator[tuple[str, str]]:
+def speed() -> Lines:
     stream, roles = read_handbook(), resolve_roles(**HANDBOOK)
     history_values(stream[:100], roles)  # compiles
     ours, our_time = timed(lambda: history_values(stream, roles))
@@ -197,9 +201,4 @@ def speed() -> Iterator[tuple[str, str]]:
 
 
 if __name__ == "__main__":
-    if "RINGFENCE_DATA" not in os.environ:
-        sys.exit("Set RINGFENCE_DATA to the folder of public data sets.")
-    parts = {part.__name__: part for part in (speed, handbook, amlsim)}
-    for name in sys.argv[1:] or parts:
-        for what, figure in parts[name]():
-            print(f"{what:<70}{figure:>15}", flush=True)
+    main(speed, handbook, amlsim)
