@@ -132,3 +132,14 @@ def test_the_sketch_finds_the_quantiles_at_any_scale(centre, spread):
     np.testing.assert_allclose(merged.counts, np.bincount(cells))
     assert merged.counts.max() < 0.05 * len(rows)
     assert merged.counts[[0, -1]].max() < 0.004 * len(rows)
+
+
+@pytest.mark.parametrize("options", [{"exact": True}, {"epsilon": 50}])
+def test_a_gap_where_training_had_none_counts_as_a_typical_value(options):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {"used": rng.choice(["a", "b"], 2000), "noise": rng.random(2000), "x": rng.random(2000)}
+    ).with_columns(fraud=(pl.col("used") == "a") | (pl.col("x") < 0.1))
+    model = ringfence.train(dealt(frame, 2), label="fraud", compare=False, **options).shared
+    assert model.probability({"used": "a"}) > 0.9
+    assert model.probability({"used": "b"}) < 0.1

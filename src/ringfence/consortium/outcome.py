@@ -39,9 +39,9 @@ def keep_outcome(
     models = {bank: own_model(bank, blended, shared, terms, plan)}
     tested = out_of_fold(intake.rows, {bank: {"alone": alone, "federated": blended}})
     asked, spent = ledger.answers(terms.run, bank), {bank: ledger.spent(bank)}
-    Run(shared, models, lambda: build_report(intake, plan, models, tested, asked, spent)).save(
-        folder
-    )
+    Run(
+        shared, models, lambda: build_report(intake, plan, shared, models, tested, asked, spent)
+    ).save(folder)
 
     link = out / f".{terms.run}.latest"
     link.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ class Column(msgspec.Struct, frozen=True, kw_only=True, eq=False, forbid_unknown
     feature: int
     edges: np.ndarray | None = None  # float32; bin e + 2 starts at edge e
     ranking: np.ndarray | None = None  # (CATEGORY_BUCKETS,) uint8, from 1
+    typical: int = 0  # if training saw no gaps, the bin that trees are to take one for
 
     def fill(self, part: Partition, bins: np.ndarray) -> None:
         if self.edges is not None:
@@ -36,6 +37,11 @@ class Column(msgspec.Struct, frozen=True, kw_only=True, eq=False, forbid_unknown
         if self.edges is not None:
             return Curve.steps(self.feature, self.edges, heights[: len(self.edges) + 2])
         return bucket_curve(self.feature, heights[self.ranking], gap=heights[0])
+
+
+def typical_bin(counts: np.ndarray) -> int:
+    """The median's bin, given the rows in each from bin 0 on. Zero if some are gaps."""
+    return 0 if counts[0] else int(np.searchsorted(np.cumsum(counts), counts.sum() / 2))
 
 
 def bucket_cells(part: Partition, feature: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import PrivateQuery, Query, Shares
-from ringfence.learn.bins import BINS, Column, bucket_cells
+from ringfence.learn.bins import BINS, Column, bucket_cells, typical_bin
 from ringfence.learn.census import ones, tally
 from ringfence.learn.sampling import FOLDS, folds
 from ringfence.learn.training import Training
@@ -79,15 +79,21 @@ def ranked_columns(training: Training) -> list[list[Column]]:
     if not features:
         return [[] for _ in range(FOLDS)]
     total = training.federation.sum(BucketLabels(features=features, seed=training.seed))
-    by_fold = total.clip(0).reshape(-1, _CELLS, FOLDS, 2)[:, :CATEGORY_BUCKETS]
+    by_fold = total.clip(0).reshape(-1, _CELLS, FOLDS, 2)
     outside_fold = by_fold.sum(axis=2, keepdims=True) - by_fold
     return [
         [
-            Column(feature=feature, ranking=_ranking(counts[:, fold]))
+            _ranked_column(feature, counts[:, fold])
             for feature, counts in zip(features, outside_fold, strict=True)
         ]
         for fold in range(FOLDS)
     ]
+
+
+def _ranked_column(feature: int, counts: np.ndarray) -> Column:
+    ranking = _ranking(counts[:CATEGORY_BUCKETS])
+    by_bin = np.bincount(np.append(ranking, 0), counts.sum(axis=1))
+    return Column(feature=feature, ranking=ranking, typical=typical_bin(by_bin))
 
 
 def _ranking(counts: np.ndarray) -> np.ndarray:

@@ -50,6 +50,12 @@ def descend(nodes: np.ndarray, bins: np.ndarray, split: np.ndarray) -> None:
         nodes[row] += nodes[row] + np.uint8(np.uint8(bins[row] - shift) >= cut)
 
 
+def steer_unseen_gaps(splits: np.ndarray, columns: Sequence[Column]) -> None:
+    """Where training saw no gaps, send one the typical row's way and not into an empty leaf."""
+    typical = np.array([column.typical for column in columns])[splits[..., COLUMN]]
+    splits[..., GAPS_GO_RIGHT][typical > 0] = (typical > splits[..., CUT])[typical > 0]
+
+
 def to_forest(columns: Sequence[Column], grown: Sequence[Trees], covers: np.ndarray) -> Forest:
     """The same trees over raw features."""
     splits = np.concatenate([trees.splits for trees in grown])

@@ -7,7 +7,6 @@ from typing import Literal
 import msgspec
 
 from ringfence.models.model import Model
-from ringfence.models.record import Protection, Round
 from ringfence.service.store.artifacts import Convergence
 
 
@@ -35,19 +34,10 @@ class Consortium(msgspec.Struct, kw_only=True):
     runs: list[TrainingRun] = []
 
 
-class _Bank(msgspec.Struct):
-    name: str
-    threshold: float
-
-
 class _Report(msgspec.Struct):
     """As much of report.json as is needed here."""
 
-    model: str
-    features: list[str]
-    protection: Protection
-    rounds: tuple[Round, ...]
-    banks: list[_Bank]
+    versions: list[str]
     convergence: Convergence
 
 
@@ -57,9 +47,4 @@ def convergence_beside(path: Path, model: Model) -> Convergence | None:
         report = msgspec.json.decode(path.with_name("report.json").read_bytes(), type=_Report)
     except (OSError, ValueError, msgspec.DecodeError, RecursionError):
         return None
-    record = model.record
-    told = report.model, report.features, report.protection, report.rounds
-    if told != (record.kind, model.feature_names, record.protection, record.rounds):
-        return None
-    owned = record.owner is None or _Bank(record.owner, model.threshold) in report.banks
-    return report.convergence if owned else None
+    return report.convergence if model.version in report.versions else None

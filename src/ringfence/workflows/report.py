@@ -63,6 +63,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     confidential: bool = True  # it holds figures without noise, from every bank's rows
     created: str
     model: str
+    versions: list[str]  # of the models that this run made
     label: str | None
     features: list[str]
     protection: Protection
@@ -80,6 +81,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 def build_report(
     intake: Intake,
     plan: Plan,
+    shared: Model | None,
     models: Mapping[str, Model],
     comparison: Comparison,
     answered: Sequence[Answered],
@@ -97,6 +99,7 @@ def build_report(
     return Report(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model=plan.model,
+        versions=[model.version for model in (shared, *models.values()) if model],
         label=intake.schema.roles.label,
         features=[feature.name for feature in intake.schema.features],
         protection=record.protection,

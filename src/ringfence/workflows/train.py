@@ -158,7 +158,9 @@ def _run(
         if compare
         else comparison.out_of_fold(banks, contestants)
     )
-    return Run(shared, models, lambda: build_report(intake, plan, models, tested, answered, spent))
+    return Run(
+        shared, models, lambda: build_report(intake, plan, shared, models, tested, answered, spent)
+    )
 
 
 def _fit_each(intake: Intake, plan: Plan, progress: Progress) -> dict[str, Blended]:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ringfence.federation.queries import ONE
-from ringfence.learn.bins import MOST_EDGES, Bin, Column
+from ringfence.learn.bins import MOST_EDGES, Bin, Column, typical_bin
 from ringfence.learn.boosting.gradients import MARGIN_ONE
 from ringfence.learn.boosting.queries import (
     AddFoldTrees,
@@ -28,7 +28,7 @@ from ringfence.learn.categories import ranked_columns
 from ringfence.learn.census import Census
 from ringfence.learn.sampling import FOLDS
 from ringfence.learn.sketch import sketch_numbers
-from ringfence.learn.splits import COLUMN, Trees, to_forest
+from ringfence.learn.splits import COLUMN, Trees, steer_unseen_gaps, to_forest
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend
 
@@ -83,6 +83,7 @@ def fit_trees(training: Training, census: Census) -> Blend:
         federation.tell(PlantTrees(columns=chosen, sure_error=sure_error, seed=seed))
         splits, sums, loss = _grow(training, n_columns, settings)
         splits[..., COLUMN] = np.take_along_axis(chosen, splits[..., COLUMN], axis=1)
+        steer_unseen_gaps(splits, columns)
         grown.append(Trees(splits, _leaves(sums, settings)))
         covers.append(sums[..., 1])
         losses.append(loss / census.rows)
@@ -97,8 +98,8 @@ def _agree_on_columns(training: Training, census: Census) -> tuple[list[Column],
     """All columns, and the (FOLDS, n_features) positions of those that each fold reads."""
     sketches = sketch_numbers(training, sample=min(_ROWS_SKETCHED / census.rows, 1.0))
     columns = [
-        Column(feature=sketch.feature, edges=sketch.merged(MOST_EDGES, drop_empty=True).edges)
-        for sketch in sketches
+        Column(feature=s.feature, edges=s.edges, typical=typical_bin(np.r_[s.gaps, s.counts]))
+        for s in (sketch.merged(MOST_EDGES, drop_empty=True) for sketch in sketches)
     ]
     of_fold = []
     for ranked in ranked_columns(training):

@@ -14,7 +14,7 @@ import numpy as np
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Shares, Step
 from ringfence.federation.vote import Vote
-from ringfence.learn.bins import BINS, Binned, Column, add_by_bin
+from ringfence.learn.bins import BINS, Binned, Column, add_by_bin, typical_bin
 from ringfence.learn.splits import Trees, find_leaves, require_splits, to_forest
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend, probabilities
@@ -87,7 +87,7 @@ class _Proposer:
         self, shares: np.ndarray, heights: np.ndarray, random: np.random.Generator
     ) -> None:
         self._random = random
-        self._gappy = shares[:, 0] > 0
+        self._typical = np.array([typical_bin(column) for column in shares])
         below = np.cumsum(shares, axis=1)[:, :-1]
         balance = np.maximum(below * (1 - below), 0)
         anywhere = np.sqrt(shares[:, :-1]) * balance**0.22 * (balance > 0.002)
@@ -101,7 +101,10 @@ class _Proposer:
         shape = (_TREES_A_ROUND, _DEPTH)
         places = self._random.choice(len(self._chances), shape, p=self._chances)
         columns, cuts = np.divmod(places, BINS - 1)
-        gaps_go_right = self._gappy[columns] & (cuts > 0) & (self._random.random(shape) < 0.5)
+        either_way = (cuts > 0) & (self._random.random(shape) < 0.5)
+        # Where the counts show no gaps, one goes the typical row's way.
+        typical = self._typical[columns]
+        gaps_go_right = np.where(typical > 0, typical > cuts, either_way)
         trees = np.stack((columns, cuts, gaps_go_right), axis=-1).astype(np.int32)
         for tree in trees:
             if self._merits.any() and self._random.random() < _INHERIT:
