@@ -28,8 +28,8 @@ COMMAND = [sys.executable, "-m", "ringfence"]
 def start_hosts(stack: ExitStack, folder: Path, banks: dict[str, pl.DataFrame]) -> list[Kit]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    columns = next(iter(banks.values())).columns
-    kits = make_kits(list(banks), folder / "kits", host="localhost", port=port, columns=columns)
+    roles = resolve_roles(types=dict.fromkeys(next(iter(banks.values())).columns, "number"))
+    kits = make_kits(list(banks), folder / "kits", host="localhost", port=port, roles=roles)
     lines = [["consortium", "start", str(kits[0].folder)]]
     for kit, file in zip(kits[1:], written(banks, folder), strict=True):
         policy = kit.policy_file.read_text().replace("sums = false", "sums = true")

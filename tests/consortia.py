@@ -9,7 +9,6 @@ from ringfence.consortium.provisioning import make_kits
 
 NAMES = ("north", "south", "west")
 PLANTED = "zq-planted-7731"
-COLUMNS = ("fraud", "amount", "channel", "visits", "x", "z")
 JOB = """
 label = "fraud"
 [types]
@@ -32,7 +31,7 @@ def set_up(folder, port=1):
     for name, rows in zip(NAMES, dealt(frame, 3).values(), strict=True):
         rows.write_csv(folder / f"{name}.csv")
     coordinator, *kits = make_kits(
-        NAMES, folder / "kits", host="localhost", port=port, columns=COLUMNS
+        NAMES, folder / "kits", host="localhost", port=port, roles=job(folder).plan.roles
     )
     for kit in kits:
         set_policy(kit, allow_exact_sums="true", fewest_members=2)

@@ -15,6 +15,7 @@ from ringfence.errors import FederationError
 from ringfence.federation.queries import ONE, PrivateQuery, Query, Step
 from ringfence.learn.boosting.queries import StartBoosting
 from ringfence.learn.calibration import ScoreCounts
+from ringfence.learn.catalog import Rescale
 from ringfence.learn.categories import BucketLabels
 from ringfence.learn.census import LabelCounts
 from ringfence.learn.private.descent import ClippedGradient
@@ -106,6 +107,21 @@ def test_unknown_queries_and_reused_numbers_are_refused():
     assert refusal(door.respond, msgspec.msgpack.encode(unknown)) is Reason.MALFORMED
     door.respond(request(LabelCounts(spend=0.1)))
     assert refusal(door.respond, request(LabelCounts(spend=0.2))) is Reason.OUT_OF_ORDER
+
+
+def test_steps_of_a_failed_request_cannot_set_one_bank_apart():
+    door = runner_for(BANKS, budget=None).doors["bank-01"]
+    failing = GridCounts(features=(99,), grids=(np.zeros(1, "f4"),), spend=0.1)
+    steps = (Rescale(slope=0.0, shift=-100.0),)
+    refusal(
+        door.respond, encode(Request(number=0, roster=tuple(BANKS), steps=steps, query=failing))
+    )
+    assert refusal(door.respond, request(LabelCounts(spend=0.1))) is Reason.OUT_OF_ORDER
+
+
+def test_a_period_that_the_ledger_could_not_store_is_no_part_of_any_terms():
+    with pytest.raises(ValueError, match="finite"):
+        msgspec.structs.replace(runner_for(BANKS).federation.terms, period=(0.0, np.inf))
 
 
 def test_masks_do_not_cancel_if_banks_are_asked_different_things():

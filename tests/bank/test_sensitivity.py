@@ -15,6 +15,7 @@ from ringfence.data.preparation import prepare
 from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.federation.queries import PrivateQuery
+from ringfence.learn.bins import Bin, Column
 from ringfence.learn.catalog import ALGORITHMS, fit
 from ringfence.learn.thresholds import Tuning
 from ringfence.learn.training import Training
@@ -102,3 +103,21 @@ def test_the_scripts_hold_every_private_query_in_the_registry(recorded):
 def test_each_model_spends_the_whole_budget_and_no_more(recorded):
     for script in recorded[-1]:
         assert sum(query.spend for _, query in script) == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_does_any_other_order_of_the_steps(recorded, seed):
+    """A coordinator need not follow a learner's script, and may rebin between any two steps."""
+    base, terms, rows_of, scripts = recorded
+    larger = pl.concat([base, newcomer(terms.unit, 2 * seed)], how="vertical_relaxed")
+    both, rng = [rows_of(base), rows_of(larger)], np.random.default_rng(seed)
+    for script in scripts:
+        steps = {type(step): step for told, _ in script for step in told}
+        blind = Bin(columns=tuple(Column(feature=0) for _ in steps[Bin].columns))
+        before, after = (Holdings(rows, terms) for rows in both)
+        pool = [*steps.values()]
+        told = [blind, *(step for step in pool if not isinstance(step, Bin)), steps[Bin]]
+        for _, query in script[::-3]:
+            moved = after.answer(told, query) - before.answer(told, query)
+            assert np.linalg.norm(moved) <= query.sensitivity
+            told = [[blind, *pool][i] for i in rng.integers(len(pool) + 1, size=3)]

@@ -195,7 +195,7 @@ def test_a_robust_run_sets_aside_a_bank_with_flipped_labels(world):
         ({"fewest_members": 3}, 'banks = ["north", "south"]', "too few members"),
         ({"fewest_colluders": 2}, "", "fewer colluders"),
         ({"columns": '["fraud", "X", "amount", "visits"]'}, "", "these columns: channel, z"),
-        ({"account": '"card"'}, "", "whole accounts.*card"),
+        ({"account": '"card"'}, "", "account or time is not the column"),
         ({"west": f'"{Identity().public.hex()}"'}, "", "mask key is not signed"),
     ],
 )
@@ -223,19 +223,26 @@ def test_two_runs_that_share_a_budget_never_overspend_it(world):
     assert world.spent() == [1, 1, 1]
 
 
-def test_periods_share_a_budget_only_on_the_column_that_the_policy_names(world):
-    timed = job(
-        world.folder, 'period = "0..5"', 'time = "visits"\n' + JOB.replace('visits = "number"', "")
-    )
-    kit, terms = world.kits["north"], timed.terms(NAMES)
-    assert read_rules(kit.policy_file).debit("north", terms).period is None
-    set_policy(kit, time='"Visits"')
-    assert read_rules(kit.policy_file).debit("north", terms).period == (0, 5)
+@pytest.mark.parametrize(
+    "role", ['time = "amount"', 'time = "visits"\ntime_unit = 1e12', 'account = "visits"']
+)
+def test_a_job_cannot_choose_the_columns_that_the_ledger_adds_up_by(world, role):
+    set_policy(world.kits["north"], time='"visits"')
+    message = world.begin("", role + "\n" + JOB).run().message
+    assert "north refused: the job's account or time" in message
 
 
 def test_a_period_with_no_rows_is_not_given_away_by_a_refusal(world):
-    text = 'time = "visits"\n' + JOB.replace('visits = "number"', "")
-    assert world.begin(QUICK + 'period = "900..999"', text).run().state == "done"
+    for kit in world.kits.values():
+        set_policy(kit, time='"visits"')
+    assert (
+        world.begin(QUICK + 'period = "900..999"', 'time = "visits"\n' + JOB).run().state == "done"
+    )
+
+
+def test_no_model_is_taken_from_a_run_that_asked_nothing(world):
+    world.begin(QUICK).kill_coordinator_at(2)
+    assert world.members["north"].handle(wrap(Finish(b""))).refusal == "OUT_OF_ORDER"
 
 
 def test_another_version_or_schema_is_named(world, monkeypatch):

@@ -227,3 +227,10 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 def test_types_that_only_pandas_has_become_text():
     frame = pd.DataFrame({"month": pd.period_range("2024-01", periods=1, freq="M")})
     assert as_frame(frame.assign(band=pd.cut([1], [0, 5]))).row(0) == ("2024-01", "(0, 5]")
+
+
+def test_one_stray_decimal_comma_does_not_turn_a_column_into_thousands(tmp_path):
+    lines = [f"{n},5.{n:03d}" for n in range(100)]
+    (tmp_path / "stray.csv").write_text("\n".join(["id,amount", *lines, '100,"0,5"']))
+    with pytest.raises(RingfenceError, match="amount"):
+        read_table(tmp_path / "stray.csv")

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from ringfence.data.roles import Roles, parse_duration, read_roles, resolve_roles
+from ringfence.data.roles import Roles, parse_duration, resolve_roles
 from ringfence.errors import RingfenceError
 
 
@@ -49,7 +49,7 @@ def test_options_win_over_the_file(tmp_path):
     path = tmp_path / "ringfence.toml"
     text = 'label = "y"\nid = "n"\nlabel-delay = "7d"\ntime_unit = "1d"\n[types]\nzip = "category"'
     path.write_text(text, encoding="utf-8-sig")
-    assert read_roles(path).label == "y"
+    assert resolve_roles(path).label == "y"
     assert resolve_roles(path, label="z", id=None) == Roles(
         label="z", id="n", label_delay=604800, time_unit=86400, types={"zip": "category"}
     )
@@ -62,4 +62,4 @@ def test_options_win_over_the_file(tmp_path):
 def test_a_faulty_file_is_named(tmp_path, text, message):
     (tmp_path / "job.toml").write_text(text)
     with pytest.raises(RingfenceError, match=rf"job\.toml.*{message}"):
-        read_roles(tmp_path / "job.toml")
+        resolve_roles(tmp_path / "job.toml")

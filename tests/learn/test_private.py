@@ -73,3 +73,22 @@ def test_a_planted_value_is_in_nothing_that_leaves_a_bank(model, exact, monkeypa
         both = pl.concat([frame[0], frame[0].with_columns(channel=pl.lit("another"))])
         scores = [run.shared.predict_proba(row)[0, 1] for row in both.iter_slices(1)]
         assert scores[0] == scores[1]
+
+
+def test_one_feature_and_rare_positives_do_not_throw_the_descent():
+    rng = np.random.default_rng(0)
+    amount = rng.gamma(2, 25, 60_000)
+    frame = pl.DataFrame({"amount": amount, "fraud": (amount > 220) | (rng.random(60_000) < 0.007)})
+    model = ringfence.train(dealt(frame, 3), label="fraud", compare=False).shared
+    assert model.predict_proba(frame)[:, 1].mean() == pytest.approx(frame["fraud"].mean(), rel=0.6)
+
+
+@pytest.mark.parametrize("options", [{"exact": True}, {"account": "card"}])
+def test_a_model_with_nothing_to_go_on_does_not_block_the_traffic(options):
+    rng = np.random.default_rng(0)
+    frame = payments(30_000).with_columns(
+        fraud=rng.random(30_000) < 0.008,
+        card=rng.integers(3000, size=30_000) * 3 + np.arange(30_000) % 3,
+    )
+    run = ringfence.train(dealt(frame, 3), label="fraud", compare=False, **options)
+    assert run.models["bank-01"].predict(payments(5000, seed=1).with_columns(card=1)).mean() < 0.05

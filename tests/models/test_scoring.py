@@ -39,6 +39,11 @@ def test_the_first_reason_is_the_planted_cause(model):
     assert reason.text.startswith("x (2.5) multiplies the odds by")
 
 
+def test_cells_that_cannot_be_read_are_counted(model, caplog):
+    model.predict_proba(ROWS.with_columns(ROWS["x"].cast(pl.String).scatter(3, "about 5")))
+    assert "Cells of 'x' that could not be read, and count as missing: 1." in caplog.text
+
+
 def test_no_rows_give_no_scores(model):
     assert model.score_table(ROWS.clear(), with_reasons=True).shape == (0, 4)
 

@@ -66,7 +66,9 @@ def test_a_bank_with_no_frauds_trains_and_its_auc_is_undefined(model, exact, tmp
     run = train(banks, model=model, exact=exact, compare=True, out=tmp_path)
     assert run.report.banks[3].results["federated"].auc_roc is None
     assert "undefined" in (tmp_path / "report.html").read_text()
-    assert run.models["clean"].record.shared_weight > 0.9
+    assert np.array_equal(
+        *(m.predict_proba(banks["one"]) for m in (run.models["clean"], run.shared))
+    )
 
 
 def test_a_category_at_one_bank_only_is_learned_by_all():
@@ -89,6 +91,16 @@ def test_duplicates_are_dropped_and_counted():
     run = train(doubled, exact=True)
     assert run.report.banks[0].file.duplicates == 50
     assert run.shared.version == train(exact=True).shared.version
+
+
+def test_separate_cases_that_look_alike_are_pointed_out():
+    notes = train({"a": payments(2000).select("channel", "visits", "fraud")}).report.notes
+    assert any("--id" in note and "probabilities" in note for note in notes)
+
+
+def test_with_no_rows_set_aside_the_report_gives_no_verdict(tmp_path):
+    train(out=tmp_path)
+    assert "no rows set aside" in (tmp_path / "report.html").read_text()
 
 
 def test_one_file_shares_nothing(tmp_path):

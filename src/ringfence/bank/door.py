@@ -57,6 +57,7 @@ class Door:
         # Entry n is a hash of all that the banks were told in common before request n.
         self._transcripts = [hashlib.sha256(self._signed_terms).digest()]
         self._spent = 0.0
+        self._in_step = True  # whether the rows' state is just what the transcript says
 
     def meet(
         self, keys: Sequence[SignedKey], identities: Mapping[str, bytes], coordinator: bytes
@@ -78,18 +79,32 @@ class Door:
             if not 0 <= request.number < len(self._transcripts):
                 raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
             digest = hashlib.sha256(self._transcripts[request.number] + message).digest()
-            is_next = request.number == len(self._transcripts) - 1
             answered = self._journal.recall(request.number)
-            if answered is None and is_next:
-                answered = self._answer(request, digest)
-                self._journal.record(answered)
-            elif answered is None or answered.digest != digest or answered.message is None:
+            if answered is not None and (answered.digest != digest or answered.message is None):
                 raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
-            elif is_next:  # the run was resumed, and the rows must catch up
-                self._holdings.answer(request.steps, None)
-            if is_next:
-                self._advance(request, digest, answered.spend)
+            if request.number == len(self._transcripts) - 1:
+                answered = self._take_next(request, digest, answered)
+            elif answered is None:
+                raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
             return answered.message or b""
+
+    def _take_next(self, request: Request, digest: bytes, answered: Answered | None) -> Answered:
+        """A failure here closes the door until the run is joined again.
+
+        Steps may have been taken that the other banks never saw. Masks would still cancel, and a
+        coordinator could use that to tell one bank's rows from the rest.
+        """
+        if not self._in_step:
+            raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
+        self._in_step = False
+        if answered is None:
+            answered = self._answer(request, digest)
+            self._journal.record(answered)
+        else:  # the run was resumed, and the rows must catch up
+            self._holdings.answer(request.steps, None)
+        self._advance(request, digest, answered.spend)
+        self._in_step = True
+        return answered
 
     def _advance(self, request: Request, digest: bytes, spend: float) -> None:
         self._spent += spend

@@ -29,6 +29,8 @@ class Pooled:
         self._steps.append(step)
 
     def sum(self, query: Query | None, banks: Roster | None = None) -> np.ndarray:
+        if banks is not None and set(banks) != set(self.banks):
+            raise ValueError("pooled rows no longer belong to any one bank")
         steps, self._steps = self._steps, []
         total = self._holdings.answer(steps, query)
         if self.terms.budget is not None and isinstance(query, PrivateQuery):

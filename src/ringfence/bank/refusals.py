@@ -28,7 +28,7 @@ class Reason(Enum):
     KEY = "a mask key is not signed by the member that it claims to be from"
     COLUMNS = "its policy does not offer these columns"
     ABSENT = "its file does not have these columns"
-    ACCOUNTS = "its policy protects whole accounts, so the job's account must be this column"
+    ROLES = "the job's account or time is not the column that its policy names"
     VERSION = "it runs another version of Ringfence"
     DATA = "its file does not fit the job. Its own log says why"
     DATA_CHANGED = "its data or the run's terms have changed since the run began. Start a new run"

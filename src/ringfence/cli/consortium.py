@@ -43,12 +43,11 @@ def init(
     from ringfence.consortium.kits import require_flare
 
     require_flare()
-    from ringfence.consortium.house_rules import named_columns
     from ringfence.consortium.jobs import read_job
     from ringfence.consortium.provisioning import make_kits
 
-    columns = named_columns(read_job(job).plan.roles) if job else []
-    for kit in make_kits(banks, out, host=host, port=port, columns=columns):
+    roles = read_job(job).plan.roles if job else None
+    for kit in make_kits(banks, out, host=host, port=port, roles=roles):
         print(kit.folder)
     print("Send each bank its own folder only. It should read policy.toml before it starts.")
 

@@ -1,6 +1,6 @@
 """A bank's policy file: the limits of `Policy`, and whom and what the bank lets into a run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -11,7 +11,6 @@ from ringfence.data.inference import declared_schema
 from ringfence.data.roles import Roles, fold
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
-from ringfence.privacy.spending import Debit
 
 _TEMPLATE = """\
 # What {bank} allows. It is checked here, at the bank, at the start of each run.
@@ -30,11 +29,10 @@ allow_exact_single_answers = false
 fewest_members = {fewest}
 fewest_colluders = 1
 
-# Name the account column to refuse private runs that would protect single rows only.
-# account = "account"
-
-# Name the time column to let runs on separate periods of it share one budget.
-# time = "time"
+# A job may give these two roles to the columns named here, and to no others. With an account
+# column, private runs must protect whole accounts.
+{account}
+{time}
 
 # The banks that this one trusts. Confirm each key with that bank itself, not with the operator.
 [members]
@@ -66,16 +64,18 @@ class HouseRules(Policy, frozen=True, kw_only=True):
         offered = {fold(name) for name in self.columns}
         if withheld := [name for name in named_columns(roles) if fold(name) not in offered]:
             raise RefusalError(bank, Reason.COLUMNS, withheld)
-        if terms.budget and self.account and fold(self.account) != fold(roles.account or ""):
-            raise RefusalError(bank, Reason.ACCOUNTS, [self.account])
+        if not self._roles_fit(roles, private=terms.budget is not None):
+            raise RefusalError(bank, Reason.ROLES)
 
-    def debit(self, bank: str, terms: Terms) -> Debit:
-        """Periods of two different columns may hold the same rows, so only one column's count."""
-        roles, debit = terms.schema.roles, terms.debit(bank)
-        ours = self.time is not None and fold(self.time) == fold(roles.time or "")
-        if ours and self.time_unit == roles.time_unit:
-            return debit
-        return msgspec.structs.replace(debit, period=None)
+    def _roles_fit(self, roles: Roles, *, private: bool) -> bool:
+        """The ledger adds up by these two columns, so they cannot be the coordinator's to choose.
+
+        Nor can the unit of time, or whether a value overflows as a time would give it away.
+        """
+        account, time = (fold(name or "") for name in (roles.account, roles.time))
+        return (account == fold(self.account or "") or not (account or private)) and (
+            not time or (time, roles.time_unit) == (fold(self.time or ""), self.time_unit)
+        )
 
 
 def named_columns(roles: Roles) -> list[str]:
@@ -94,10 +94,23 @@ def read_rules(path: Path) -> HouseRules:
     return rules
 
 
-def draft_rules(bank: str, members: Mapping[str, bytes], columns: Iterable[str]) -> str:
+def draft_rules(bank: str, members: Mapping[str, bytes], roles: Roles) -> str:
+    """A policy that lets in a job with these roles, for the bank to review."""
+
+    def setting(key: str, column: str | None) -> str:
+        return f"{key} = {_quoted(column)}" if column else f'# {key} = "{key}"'
+
+    unit = f"\ntime_unit = {roles.time_unit}" if roles.time_unit != 1 else ""
     return _TEMPLATE.format(
         bank=bank,
-        columns=msgspec.json.encode(list(columns)).decode(),
+        columns=_quoted(named_columns(roles)),
         fewest=min(len(members), 3),
+        account=setting("account", roles.account),
+        time=setting("time", roles.time) + unit,
         members="\n".join(f'{name} = "{identity.hex()}"' for name, identity in members.items()),
     )
+
+
+def _quoted(value: object) -> str:
+    """Text, or a list of it, in JSON is TOML too."""
+    return msgspec.json.encode(value).decode()

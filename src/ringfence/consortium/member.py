@@ -86,6 +86,8 @@ class Member:
             self._pay(run)
             return run.door.respond(message.request)
         elif isinstance(message, Finish):
+            if not (run.paid and self._kit.ledger.answers(run.terms.run, self._bank)):
+                raise RefusalError(self._bank, Reason.OUT_OF_ORDER)
             self._finish(run, message.shared_model)
         return b""
 
@@ -95,7 +97,7 @@ class Member:
         rules, ledger = read_rules(self._kit.policy_file), self._kit.ledger
         rules.admit(self._bank, terms)
         if not self._is_paid(terms):
-            debits = [*ledger.debits(), rules.debit(self._bank, terms)]
+            debits = [*ledger.debits(), terms.debit(self._bank)]
             require_room(debits, [self._bank], rules.most_epsilon_in_total)
         intake = self._take_in(terms)
         holdings = Holdings(intake.rows[self._bank], terms)
@@ -148,7 +150,7 @@ class Member:
     def _pay(self, run: _Run) -> None:
         """Not before the first query, so that a run which another bank refuses costs nothing."""
         if not (run.paid or self._is_paid(run.terms)):
-            debit = run.rules.debit(self._bank, run.terms)
+            debit = run.terms.debit(self._bank)
             self._kit.ledger.debit([debit], cap=run.rules.most_epsilon_in_total)
         run.paid = True
 

@@ -20,6 +20,7 @@ from nvflare.lighter.provisioner import Provisioner
 
 from ringfence.consortium.house_rules import draft_rules
 from ringfence.consortium.kits import COORDINATOR, OPERATOR, About, Kit, write_secret
+from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
 from ringfence.privacy.keys import Identity
 from ringfence.workflows.intake import require_bank_names
@@ -53,7 +54,7 @@ def make_keys(bank: str, folder: Path) -> tuple[Path, Application]:
 
 
 def make_kits(
-    banks: Sequence[str], out: Path, *, host: str, port: int, columns: Sequence[str] = ()
+    banks: Sequence[str], out: Path, *, host: str, port: int, roles: Roles | None = None
 ) -> list[Kit]:
     """Each of `banks` is a name, or the file from `make_keys` if the bank keeps its own keys."""
     if out.exists() and any(out.iterdir()):
@@ -91,7 +92,7 @@ def make_kits(
             bank, kit = application.bank, Kit(staged / application.bank)
             _certify(application, flare / bank / "startup", made)
             finish(kit, msgspec.structs.replace(about, role="bank", name=bank), bank)
-            kit.policy_file.write_text(draft_rules(bank, identities, columns), "utf-8")
+            kit.policy_file.write_text(draft_rules(bank, identities, roles or Roles()), "utf-8")
         shutil.copytree(staged, out, dirs_exist_ok=True)
     return [Kit(out / name) for name in (COORDINATOR, *names)]
 

@@ -16,6 +16,7 @@ from ringfence.errors import RingfenceError
 
 Convention = TypeVar("Convention")
 
+_CELLS_A_COMMA_SPEAKS_FOR = 20
 _SAMPLE_ROWS = 1000
 
 
@@ -55,11 +56,16 @@ def _plain_numbers(columns: list[pl.Series], points_may_group: bool) -> list[pl.
     readings = [Numerals(text) for text in columns]
     marks = [numerals.marks() for numerals in readings]
     everywhere: set[Mark] = set().union(*marks)
+    n_commas = sum(int(text.str.contains(",", literal=True).sum()) for text in columns)
     rewritten = []
     for text, numerals, own in zip(columns, readings, marks, strict=True):
         mark = _settled(own, everywhere)
-        if mark is None and points_may_group and (unclear := numerals.ambiguous(".")).any():
-            raise RingfenceError(ambiguous_number(unclear))
+        if mark == "," or (mark is None and points_may_group):
+            unclear = numerals.ambiguous(".")
+            # A stray 0,5 must not turn a whole column of 5.495 into thousands.
+            stray = not points_may_group and unclear.sum() > _CELLS_A_COMMA_SPEAKS_FOR * n_commas
+            if stray or (mark is None and unclear.any()):
+                raise RingfenceError(ambiguous_number(unclear))
         # Other columns stay as typed, since an id may be written 123 456 or 12.345.678.
         if mark is not None and _needs_rewriting(text, numerals, mark):
             rewritten.append(numerals.plain(mark).fill_null(text))

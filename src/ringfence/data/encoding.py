@@ -1,5 +1,6 @@
 """From a table, or from one record, to the float32 features that a model reads."""
 
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -36,6 +37,8 @@ __all__ = [
     "identities",
 ]
 
+log = logging.getLogger(__name__)
+
 _ROWS_WORTH_THREADS = 5000
 
 
@@ -44,7 +47,9 @@ def encode(frame: pl.DataFrame, schema: Schema, history: pl.DataFrame | None = N
 
     A row's history is the earlier rows of its own table and of `history`.
     """
-    features = encode_cells(frame, schema)[0]
+    features, unreadable = encode_cells(frame, schema)
+    for name, count in unreadable.items():
+        log.warning("Cells of '%s' that could not be read, and count as missing: %d.", name, count)
     fill_history(features, frame, schema, history)
     return features
 

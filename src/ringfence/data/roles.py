@@ -117,11 +117,6 @@ class RoleOptions(TypedDict, total=False):
     label_delay: str | float | None
 
 
-def read_roles(path: Path | str) -> Roles:
-    """The roles in a `ringfence.toml`."""
-    return resolve_roles(path)
-
-
 def resolve_roles(config: Path | str | None = None, **options: Any) -> Roles:
     """The roles in the file `config`, if any, overridden by the options that are not None."""
     from_file = {} if config is None else _read_settings(Path(config))

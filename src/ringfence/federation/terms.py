@@ -26,6 +26,8 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def __post_init__(self) -> None:
         if self.colluders < 0 or not self.banks or len(set(self.banks)) < len(self.banks):
             raise ValueError("expected distinct banks, and no fewer than 0 colluders")
+        if self.period and not -math.inf < self.period[0] < self.period[1] < math.inf:
+            raise ValueError("expected a period of two finite times in order")
 
     @property
     def unit(self) -> Unit:

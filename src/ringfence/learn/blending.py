@@ -27,6 +27,8 @@ def blend_models(
 ) -> Blended:
     """Weigh the two by how well they predict the bank's rows, which drops a poisoned model."""
     rarer = min(np.count_nonzero(rows.labels), np.count_nonzero(rows.labels == 0))
+    if not rarer:  # one label says more about how the bank labels than about its risk
+        return Blended(*shared, own_threshold(rows, shared.margins, tuning), 1.0)
     # An exact shared model has already learned all that the bank's rows teach, unless it differs.
     expected = (0.6 if private else 0.1) * rarer / (rarer + 4)
     margins = np.array([own.margins, shared.margins])

@@ -71,9 +71,9 @@ def calibrate(
     amounts = None
     if tuning.goal == "money":
         amounts = np.full(len(rows), _mean_positive_amount(training, census, tuning, spend))
-    scored = Scored(
-        slope * centres + shift, _believable(rows), None if noise else positives, amounts
-    )
+    believed = _steadied(rows) if tuning.goal == "alerts" else np.where(rows > 3 * noise, rows, 0)
+    # A trace in every range, so that none is taken for the end of the scores.
+    scored = Scored(slope * centres + shift, believed + 1e-9, None if noise else positives, amounts)
     return model.scaled(slope, shift), tune_threshold(scored, tuning), (slope, shift)
 
 
@@ -90,11 +90,11 @@ def _platt_scaling(
     return max(float(slope), 0.05), shift  # never flat, or the ranking would be lost
 
 
-def _believable(rows: np.ndarray) -> np.ndarray:
+def _steadied(rows: np.ndarray) -> np.ndarray:
     """Counts that are never negative, and whose totals from the top down stay about the same."""
     from_top = np.cumsum(rows[::-1])
     rising = (np.maximum.accumulate(from_top) + np.minimum.accumulate(from_top[::-1])[::-1]) / 2
-    return np.diff(rising.clip(0), prepend=0)[::-1] + 1e-9
+    return np.diff(rising.clip(0), prepend=0)[::-1]
 
 
 def _mean_positive_amount(

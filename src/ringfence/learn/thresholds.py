@@ -7,10 +7,11 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from ringfence.errors import RingfenceError
-from ringfence.models.blend import probabilities
+from ringfence.models.blend import log_odds, probabilities
 from ringfence.models.record import Goal
 
 _POSITIVES_TO_TRUST = 40
+_MOST_ALERTS_A_POSITIVE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +61,20 @@ def tune_threshold(scored: Scored, tuning: Tuning) -> float:
         saved = np.cumsum(hits * scored.amounts[::-1]) - tuning.review_cost * flagged
         cut = cuts[saved.argmax()] if saved.max() > 0 else margins[0] + 0.5
     else:
-        cut = cuts[(np.cumsum(hits) / (flagged + hits.sum())).argmax()]
+        cut = _best_f1_cut(cuts, flagged, np.cumsum(hits), noisy=scored.positives is None)
     return float(probabilities(np.clip(cut, -30, 30)))
+
+
+def _best_f1_cut(cuts: np.ndarray, flagged: np.ndarray, hits: np.ndarray, *, noisy: bool) -> float:
+    """For a weak model F1 is highest when half of all rows are blocked, so that is not allowed."""
+    f1 = 2 * hits / (flagged + hits[-1])
+    n_allowed = max(int((flagged <= _MOST_ALERTS_A_POSITIVE * hits[-1]).sum()), 1)
+    if not noisy:
+        return cuts[f1[:n_allowed].argmax()]
+    # Calibrated scores do best at half the best F1, and that figure moves little with noise. The
+    # floor is for rows in groups too small for the noisy counts to show.
+    floor = min(10 * hits[-1] / flagged[-1], 0.2)
+    return max(log_odds(min(max(f1.max() / 2, floor), 0.5)), cuts[n_allowed - 1])
 
 
 def _expected_hits(scored: Scored) -> np.ndarray:

@@ -110,7 +110,7 @@ class Ledger:
                 db.execute("BEGIN IMMEDIATE")  # two runs cannot both see room under the cap
                 yield db
                 db.execute("COMMIT")
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
             raise self._unusable(str(error)) from error
 
     def _create(self) -> None:

@@ -52,6 +52,7 @@ class Comparison:
     basis: str
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     convergence: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    held_out: bool = True
 
 
 def compare(
@@ -95,9 +96,10 @@ def out_of_fold(banks: Mapping[str, Rows], models: Mapping[str, dict[str, Blende
         for bank, rows in banks.items()
     }
     return Comparison(
-        "the out-of-fold scores that also chose the blend and the threshold. A private shared "
-        "model has seen these rows through its noise, so take the figures as a rough guide",
+        "the scores that also chose the blend and the threshold, as no rows were set aside. They "
+        "flatter the shared model, and a private one most, so they are a rough guide only",
         outcomes,
+        held_out=False,
     )
 
 

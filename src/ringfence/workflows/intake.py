@@ -27,6 +27,7 @@ from ringfence.workflows.plan import Plan, Progress
 Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
 
 MOST_BANKS = 500
+_MANY_DUPLICATES = 0.05
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|^$')
 
 
@@ -47,6 +48,7 @@ def take_in(sources: Sources, plan: Plan, simulate_banks: int | None, progress: 
         frames[bank] = as_frame(source)
         progress("Reading", len(frames), len(named))
     schema = infer_schema(frames, plan.roles)
+    n_read = sum(frame.height for frame in frames.values())
     if simulate_banks is not None:
         frames, notes = _simulated(frames.popitem()[1], simulate_banks, plan)
 
@@ -59,6 +61,13 @@ def take_in(sources: Sources, plan: Plan, simulate_banks: int | None, progress: 
         for values in zip(*threaded(prepared, list(frames)), strict=True)
     )
     _require_both_labels(rows)
+    n_distinct = sum(summary.rows + summary.unlabelled for summary in summaries.values())
+    if n_distinct < (1 - _MANY_DUPLICATES) * n_read:
+        notes.append(
+            f"{1 - n_distinct / n_read:.0%} of the rows repeat another and were dropped. If they "
+            "are separate cases that look alike, the probabilities are now wrong: add a column "
+            "that numbers the rows, and name it with --id."
+        )
     return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows))
 
 

@@ -17,6 +17,7 @@ from ringfence.privacy.ledger import Answered
 from ringfence.privacy.spending import Spent
 from ringfence.workflows.comparison import Comparison, Outcome
 from ringfence.workflows.intake import Intake
+from ringfence.workflows.notes import notes_on
 from ringfence.workflows.plan import Plan
 
 CONTESTANTS = ("alone", "federated", "shared", "exact", "pooled")
@@ -68,6 +69,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     features: list[str]
     protection: Protection
     basis: str
+    held_out: bool  # whether the figures are from rows that no model or choice had seen
     alert_budget: float
     notes: list[str]
     mean: dict[str, Quality]  # over the banks for which it is defined
@@ -104,8 +106,9 @@ def build_report(
         features=[feature.name for feature in intake.schema.features],
         protection=record.protection,
         basis=comparison.basis,
+        held_out=comparison.held_out,
         alert_budget=plan.tuning.alert_budget,
-        notes=intake.notes + _member_notes(record.protection) + _file_notes(intake.summaries),
+        notes=notes_on(intake, record.protection),
         mean={name: _quality(areas) for name, areas in mean.items()},
         mean_gain=_gain(mean),
         banks=banks,
@@ -189,27 +192,3 @@ def _mean_areas(banks: list[dict[str, Areas]]) -> dict[str, Areas]:
         # A resample that lost all of a bank's positives keeps that bank's own value.
         means[name] = Areas(*np.where(np.isnan(samples), samples[..., :1], samples).mean(axis=0))
     return means
-
-
-def _member_notes(protection: Protection) -> list[str]:
-    notes = []
-    if protection.aggregate != "sum":
-        names = ", ".join(protection.set_aside) or "none"
-        notes.append(f"Banks that {protection.aggregate} set aside for unlike answers: {names}.")
-    if protection.dropped:
-        notes.append(f"Banks that dropped out during the run: {', '.join(protection.dropped)}.")
-    return notes
-
-
-def _file_notes(summaries: Mapping[str, FileSummary]) -> list[str]:
-    notes = []
-    if duplicates := sum(summary.duplicates for summary in summaries.values()):
-        notes.append(f"Duplicate rows dropped for training: {duplicates:,}.")
-    if unlabelled := sum(summary.unlabelled for summary in summaries.values()):
-        notes.append(f"Rows with no label, not trained on: {unlabelled:,}.")
-    for bank, summary in summaries.items():
-        if cells := ", ".join(f"{n:,} in '{c}'" for c, n in summary.unreadable_cells.items()):
-            notes.append(f"{bank}: cells that could not be read, and count as missing: {cells}.")
-        if not summary.positives:
-            notes.append(f"{bank} has no positive rows, so its AUC is undefined.")
-    return notes

@@ -33,6 +33,8 @@ _START = 2.7
 _RATE = 4.5
 _CURVATURE = 0.025  # of the loss, for each positive
 _MOMENTUM = 0.5
+_NOISE_ALLOWED = 1.2  # a gradient is cut to this many times its noise's length,
+_PULL_ALLOWED = 0.1  # plus this much for each positive
 
 
 class Basis(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
@@ -65,6 +67,7 @@ class Basis(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 
 
 class _Vectors(NamedTuple):
+    bins: np.ndarray  # kept with the lengths, which a later binning would make untrue
     basis: Basis
     lengths: np.ndarray
 
@@ -79,7 +82,7 @@ class SetBasis(Step, frozen=True, kw_only=True):
         along = _look_up(bins, basis.curves(basis.direction, len(bins)))
         cut = 1 - _DAMPING
         squares -= along**2 * (2 * cut - cut**2 * (basis.direction @ basis.direction))
-        part.keep(_Vectors(basis, np.sqrt(squares + _INTERCEPT**2)))
+        part.keep(_Vectors(bins, basis, np.sqrt(squares + _INTERCEPT**2)))
 
 
 class SetCurves(Step, frozen=True, kw_only=True):
@@ -118,7 +121,7 @@ class ClippedGradient(PrivateQuery, frozen=True, kw_only=True):
         return vote.by_rule(vote.per_row) * vote.n_rows
 
     def shares(self, part: Partition) -> Shares:
-        bins, (basis, lengths) = part.kept(Binned).bins, part.kept(_Vectors)
+        bins, basis, lengths = part.kept(_Vectors)
 
         def add_up(weights: np.ndarray) -> np.ndarray:
             sums = np.zeros((len(bins), BINS), np.int64)
@@ -180,6 +183,9 @@ def descend(
         # Few positives: the noise limits the step. Many: the curvature does.
         rate = 1 / (noise * math.sqrt(n_rounds) / _RATE + information * _CURVATURE)
         rate *= (1 - number / n_rounds) ** 0.2
+        # One long step can overshoot so far that the clipped gradients never lead back.
+        longest = _NOISE_ALLOWED * noise * math.sqrt(query.size) + _PULL_ALLOWED * information
+        rate *= min(1.0, longest / max(float(np.linalg.norm(gradient)), 1e-9))
         velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * rate * gradient
         point = point + velocity
         training.report("curves", partial(to_model, fit_at(point)), of=of_rounds)
