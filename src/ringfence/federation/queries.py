@@ -77,7 +77,7 @@ class PrivateQuery(Query, frozen=True, kw_only=True):
     @property
     def bound(self) -> float:
         """The length to which a row's or an account's share is clipped, before scaling by ONE."""
-        raise NotImplementedError
+        return 1.0
 
     @property
     def sensitivity(self) -> float:

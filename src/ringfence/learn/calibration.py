@@ -23,10 +23,6 @@ class ScoreCounts(PrivateQuery, frozen=True, kw_only=True):
     def size(self) -> int:
         return 2 * (len(self.cuts) + 1)
 
-    @property
-    def bound(self) -> float:
-        return 1.0
-
     def shares(self, part: Partition) -> Shares:
         require_array(self.cuts, np.float64, None)
         # Sorted here, or NumPy's search would let one row's cell depend on the row before it.
@@ -42,10 +38,6 @@ class PositiveAmounts(PrivateQuery, frozen=True, kw_only=True):
     @property
     def size(self) -> int:
         return 1
-
-    @property
-    def bound(self) -> float:
-        return 1.0
 
     def shares(self, part: Partition) -> Shares:
         if part.amounts is None:

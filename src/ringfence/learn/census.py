@@ -19,10 +19,6 @@ class LabelCounts(PrivateQuery, frozen=True, kw_only=True):
     def size(self) -> int:
         return 2
 
-    @property
-    def bound(self) -> float:
-        return 1.0
-
     def shares(self, part: Partition) -> Shares:
         return counting(part.labels, 2)
 
@@ -33,10 +29,6 @@ class PositiveAccounts(PrivateQuery, frozen=True, kw_only=True):
     @property
     def size(self) -> int:
         return 1
-
-    @property
-    def bound(self) -> float:
-        return 1.0
 
     def shares(self, part: Partition) -> Shares:
         # Clipping is what makes an account's positive rows count as one.

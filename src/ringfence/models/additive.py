@@ -12,6 +12,8 @@ from ringfence.kernels import kernel
 BLOCK = 1024  # rows scored together, so that they stay in the cache
 FEW_ROWS = 8  # below this, setting up vectors costs more than it saves
 
+Arrays = tuple[np.ndarray, ...]  # a form's fields, as kernels take them
+
 
 class Curve(NamedTuple):
     """Piece p is `levels[p] + slopes[p] * x`. Piece 0 is a gap; piece p + 2 starts at edge p."""
@@ -79,10 +81,14 @@ class Additive(msgspec.Struct, frozen=True, kw_only=True, tag="additive", eq=Fal
 
     def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
         add = _add_rows if last - first < FEW_ROWS else _add_blocks
-        add(self.features, self.starts, self.edges, self.levels, self.slopes, x, first, last, out)
+        add(self._arrays, x, first, last, out)
 
     def add_effects(self, x: np.ndarray, out: np.ndarray) -> None:
-        _add_effects(self.features, self.starts, self.edges, self.levels, self.slopes, x, out)
+        _add_effects(self._arrays, x, out)
+
+    @property
+    def _arrays(self) -> Arrays:
+        return self.features, self.starts, self.edges, self.levels, self.slopes
 
 
 @kernel
@@ -96,15 +102,8 @@ def find_pieces(values: np.ndarray, edges: np.ndarray, pieces: np.ndarray) -> No
 
 
 @kernel
-def _heights_of_row(
-    features: np.ndarray,
-    starts: np.ndarray,
-    edges: np.ndarray,
-    levels: np.ndarray,
-    slopes: np.ndarray,
-    x: np.ndarray,
-    row: int,
-) -> np.ndarray:
+def _heights_of_row(curves: Arrays, x: np.ndarray, row: int) -> np.ndarray:
+    features, starts, edges, levels, slopes = curves
     heights = np.empty(len(features))
     for curve in range(len(features)):
         value, piece = x[features[curve], row], starts[curve]
@@ -119,51 +118,25 @@ def _heights_of_row(
 
 
 @kernel
-def _add_rows(
-    features: np.ndarray,
-    starts: np.ndarray,
-    edges: np.ndarray,
-    levels: np.ndarray,
-    slopes: np.ndarray,
-    x: np.ndarray,
-    first: int,
-    last: int,
-    out: np.ndarray,
-) -> None:
+def _add_rows(curves: Arrays, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
     for row in range(first, last):
-        for height in _heights_of_row(features, starts, edges, levels, slopes, x, row):
+        for height in _heights_of_row(curves, x, row):
             out[row] += height
 
 
 @kernel
-def _add_effects(
-    features: np.ndarray,
-    starts: np.ndarray,
-    edges: np.ndarray,
-    levels: np.ndarray,
-    slopes: np.ndarray,
-    x: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _add_effects(curves: Arrays, x: np.ndarray, out: np.ndarray) -> None:
+    features = curves[0]
     for row in range(x.shape[1]):
-        heights = _heights_of_row(features, starts, edges, levels, slopes, x, row)
+        heights = _heights_of_row(curves, x, row)
         for curve in range(len(features)):
             out[row, features[curve]] += heights[curve]
 
 
 @kernel
-def _add_blocks(
-    features: np.ndarray,
-    starts: np.ndarray,
-    edges: np.ndarray,
-    levels: np.ndarray,
-    slopes: np.ndarray,
-    x: np.ndarray,
-    first: int,
-    last: int,
-    out: np.ndarray,
-) -> None:
+def _add_blocks(curves: Arrays, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
     """The same sums as `_add_rows`, in the same order, so that a row scores alike in both."""
+    features, starts, edges, levels, slopes = curves
     pieces = np.empty(BLOCK, np.uint32)
     for start in range(first, last, BLOCK):
         end = min(start + BLOCK, last)

@@ -13,7 +13,7 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.kernels import kernel
-from ringfence.models.additive import BLOCK, FEW_ROWS
+from ringfence.models.additive import BLOCK, FEW_ROWS, Arrays
 from ringfence.models.shapley import shapley_values
 
 DEEPEST = 8
@@ -52,13 +52,13 @@ class Forest(msgspec.Struct, frozen=True, kw_only=True, tag="forest", eq=False, 
 
     def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
         add = _add_rows if last - first < FEW_ROWS else _add_blocks
-        add(*self._splits, self.leaves, x, first, last, out)
+        add(self._splits, self.leaves, x, first, last, out)
 
     def add_effects(self, x: np.ndarray, out: np.ndarray) -> None:
-        _add_effects(*self._splits, self._effects, x, out)
+        _add_effects(self._splits, self._effects, x, out)
 
     @cached_property
-    def _splits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _splits(self) -> Arrays:
         return self.features, self.thresholds, self.gaps_go_right, self.ranked_by, self.rankings
 
     @cached_property
@@ -78,15 +78,8 @@ def _rank(rankings: np.ndarray, ranking: int, bucket: float) -> np.float32:
 
 
 @kernel
-def _leaves_of_row(
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    gaps_go_right: np.ndarray,
-    ranked_by: np.ndarray,
-    rankings: np.ndarray,
-    x: np.ndarray,
-    row: int,
-) -> np.ndarray:
+def _leaves_of_row(splits: Arrays, x: np.ndarray, row: int) -> np.ndarray:
+    features, thresholds, gaps_go_right, ranked_by, rankings = splits
     found = np.empty(len(features), np.uint8)
     for tree in range(len(features)):
         leaf = 0
@@ -102,19 +95,10 @@ def _leaves_of_row(
 
 @kernel
 def _add_rows(
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    gaps_go_right: np.ndarray,
-    ranked_by: np.ndarray,
-    rankings: np.ndarray,
-    leaves: np.ndarray,
-    x: np.ndarray,
-    first: int,
-    last: int,
-    out: np.ndarray,
+    splits: Arrays, leaves: np.ndarray, x: np.ndarray, first: int, last: int, out: np.ndarray
 ) -> None:
     for row in range(first, last):
-        found = _leaves_of_row(features, thresholds, gaps_go_right, ranked_by, rankings, x, row)
+        found = _leaves_of_row(splits, x, row)
         margin = out[row]
         for tree in range(len(found)):
             margin += leaves[tree, found[tree]]
@@ -122,18 +106,10 @@ def _add_rows(
 
 
 @kernel
-def _add_effects(
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    gaps_go_right: np.ndarray,
-    ranked_by: np.ndarray,
-    rankings: np.ndarray,
-    effects: np.ndarray,
-    x: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _add_effects(splits: Arrays, effects: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+    features = splits[0]
     for row in range(x.shape[1]):
-        found = _leaves_of_row(features, thresholds, gaps_go_right, ranked_by, rankings, x, row)
+        found = _leaves_of_row(splits, x, row)
         for tree in range(len(found)):
             for level in range(features.shape[1]):
                 out[row, np.uint32(features[tree, level])] += effects[tree, found[tree], level]
@@ -141,18 +117,10 @@ def _add_effects(
 
 @kernel
 def _add_blocks(
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    gaps_go_right: np.ndarray,
-    ranked_by: np.ndarray,
-    rankings: np.ndarray,
-    leaves: np.ndarray,
-    x: np.ndarray,
-    first: int,
-    last: int,
-    out: np.ndarray,
+    splits: Arrays, leaves: np.ndarray, x: np.ndarray, first: int, last: int, out: np.ndarray
 ) -> None:
     """The same sums as `_add_rows`, in the same order, so that a row scores alike in both."""
+    features, thresholds, gaps_go_right, ranked_by, rankings = splits
     found = np.zeros(BLOCK, np.uint32)
     ranks = np.empty(BLOCK, np.float32)
     for start in range(first, last, BLOCK):
