@@ -1,18 +1,20 @@
-"""Runs between processes, and many banks: `python -m benchmarks.consortium [flare] [rounds]`."""
+"""Runs between processes, and many banks: `python -m benchmarks.consortium [flare] ...`."""
 
 import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+import xgboost
 
 import ringfence
-from benchmarks.common import CARD, Lines, dealt, main, written
+from benchmarks.common import CARD, Lines, dealt, main, tuned_xgboost, written
 from ringfence.bank.in_process import InProcess
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.provisioning import make_kits
@@ -67,6 +69,32 @@ def flare() -> Lines:
             start = time.perf_counter()
 
 
+def recipe() -> Lines:
+    """FLARE's own unmasked XGBoost on the same four banks, in its simulator, which has no TLS."""
+    if not xgboost.build_info()["USE_FEDERATED"] or find_spec("tensorboard") is None:
+        yield "not run", "it needs tensorboard, and the full xgboost in place of xgboost-cpu"
+        return
+    from nvflare.app_opt.xgboost.histogram_based_v2.csv_data_loader import CSVDataLoader
+    from nvflare.app_opt.xgboost.recipes import XGBHorizontalRecipe
+    from nvflare.recipe import SimEnv, set_per_site_config
+
+    training = CARD.split(0)[0].select(CARD.label, pl.exclude(CARD.label, CARD.ignored))
+    banks, peer = dealt(training, 4), tuned_xgboost()
+    settings = {k: v for k, v in peer.get_xgb_params().items() if v is not None} | {"nthread": 1}
+    with TemporaryDirectory() as name:
+        for bank, frame in banks.items():
+            Path(name, bank).mkdir()
+            frame.write_csv(Path(name, bank, "train.csv"), include_header=False)
+            frame[:1000].write_csv(Path(name, bank, "valid.csv"), include_header=False)
+        n_trees, start = peer.n_estimators, time.perf_counter()
+        job = XGBHorizontalRecipe("peer", len(banks), n_trees, n_trees, xgb_params=settings)
+        set_per_site_config(job, {bank: {"data_loader": CSVDataLoader(name)} for bank in banks})
+        job.execute(SimEnv(clients=list(banks), workspace_root=f"{name}/work", log_config="error"))
+        taken = time.perf_counter() - start
+        finished = any(Path(name).rglob("model.json"))
+    yield f"{n_trees} trees", f"{taken:.1f} s" if finished else "it ended without a model"
+
+
 def rounds() -> Lines:
     """In one process. A round is one query to every bank, and its masked answers."""
     training, _ = CARD.split(0)
@@ -83,4 +111,4 @@ def rounds() -> Lines:
 
 
 if __name__ == "__main__":
-    main(flare, rounds)
+    main(flare, recipe, rounds)
