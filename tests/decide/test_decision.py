@@ -67,7 +67,14 @@ def test_a_payment_that_nothing_can_judge_says_so():
 def test_missing_lists_the_fields_that_a_caller_could_send():
     decision = Decider(Engines.load(), model(0.5)).decide(STRUCTURED)
     absent = {f.name for f in SCHEMA.features if f.source == "column"} - STRUCTURED.keys()
-    assert set(decision.missing) == absent
+    assert set(decision.missing) == absent | {"time", "account", "counterparty"}
+
+
+@pytest.mark.parametrize("with_model", [model(0.5), None])
+def test_an_absent_party_is_listed_but_not_one_in_other_letter_case(with_model):
+    record = {"time": 0, "ACCOUNT": "a", "counterparty": None}
+    missing = Decider(Engines.load(), with_model).decide(record).missing
+    assert {"time", "account", "counterparty"} & set(missing) == {"counterparty"}
 
 
 def test_live_decisions_match_the_file_and_replay_exactly_from_json():

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from ringfence.data.encoding import RecordEncoder
+from ringfence.data.roles import fold
 from ringfence.decide.engines import EngineResult, Engines
 from ringfence.models.model import Model
 from ringfence.models.reasons import Reason
 from ringfence.models.risk import band
 
 MOST_REASONS = 6
+
+_GAPS = (None, "")
+_fold = lru_cache(maxsize=4096)(fold)
 
 
 class ModelResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,7 +36,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     action: str
     decided_by: str | None  # "model", an engine's name, or None if nothing could judge
     reasons: list[str]  # those behind the risk come first
-    missing: list[str]  # fields that the model or an engine would have read
+    missing: list[str]  # fields that the model, an engine or history would have read
     engines: dict[str, EngineResult]
     engines_version: str
     model: ModelResult | None
@@ -44,6 +49,8 @@ class Decider:
         self.engines = engines
         self.model = model
         self._fields = frozenset(engines.fields)
+        roles = model.schema.roles if model else engines.roles
+        self._keys = [name for name in (roles.time, roles.account, roles.counterparty) if name]
         if model is not None:
             self._encode = RecordEncoder(model.schema)
             numbered = enumerate(model.schema.features)
@@ -58,13 +65,16 @@ class Decider:
     ) -> list[Decision]:
         """`decide` for each record. Step by step over all of them is quicker than one by one."""
         engines = list(map(self.engines.assess, records, histories))
-        return list(map(self._join, engines, self._ask_model(records, histories)))
+        return list(map(self._join, records, engines, self._ask_model(records, histories)))
 
-    def _join(self, engines: dict[str, EngineResult], model: ModelResult | None) -> Decision:
+    def _join(
+        self, record: Mapping[str, Any], engines: dict[str, EngineResult], model: ModelResult | None
+    ) -> Decision:
         risks = self._risks_that_count(engines, model)
         ranked = sorted(risks, key=risks.__getitem__, reverse=True)
         risk = risks[ranked[0]] if ranked else 0
         missing = [name for e in engines.values() for name in e.missing if name in self._fields]
+        missing += self._absent_keys(record)
         _, level, action = band(risk)
         return Decision(
             probability=None if model is None else model.probability,
@@ -78,6 +88,14 @@ class Decider:
             engines_version=self.engines.version,
             model=model,
         )
+
+    def _absent_keys(self, record: Mapping[str, Any]) -> list[str]:
+        """Without its time or a party, a payment silently loses its history features."""
+        absent = [name for name in self._keys if record.get(name) in _GAPS]
+        if not absent:
+            return absent
+        given = {_fold(name) for name, value in record.items() if value not in _GAPS}
+        return [name for name in absent if _fold(name) not in given]
 
     def _ask_model(
         self, records: Sequence[Mapping[str, Any]], histories: Sequence[np.ndarray | None]
