@@ -56,6 +56,13 @@ def test_the_same_id_from_many_clients_at_once_is_decided_once(server):
     assert server.history_of(payment("raced", 1))["earlier payments"] == 1
 
 
+def test_a_whole_number_sent_as_a_float_names_the_same_payment_and_account(server):
+    first = server.decide(payment(596.0, payment_id=78.0))
+    assert first["id"] == "78"
+    assert server.decide(payment(596, payment_id=78)) == first
+    assert [found["id"] for found in server.get("decisions", account=596)["decisions"]] == ["78"]
+
+
 def test_a_batch_refuses_only_its_bad_rows_and_they_do_not_become_history(server):
     good = payment("mixed", payment_id="m1")
     rows = [good, payment("mixed", otp_failures="many"), good, good | {"amount": 2}, [1]]
@@ -85,7 +92,9 @@ def test_a_payment_dated_2099_does_not_wipe_history(server):
     ("body", "status", "words"),
     [
         (b'{"amount": "SECRET"}', 422, "Field 'amount' must be a number"),
+        (b'{"amount": true}', 422, "Field 'amount' must be a number"),
         (b'{"time": "SECRET"}', 422, "ISO 8601"),
+        (b'{"time": false}', 422, "ISO 8601"),
         (b'{"note": {"a": "SECRET"}}', 422, "flat JSON object"),
         (b'{"amount": 1e999}', 422, "finite"),
         (b'{"amount": NaN}', 422, "not JSON"),
@@ -118,6 +127,8 @@ def test_bad_input_is_refused_without_being_quoted(server, body, status, words):
         ("POST", "engines/SECRET", "{}", 404),
         ("POST", "files/models", "SECRET", 422),
         ("PUT", "release", '{"model": "0123456789ab"}', 404),
+        ("GET", "SECRET", None, 404),
+        ("PUT", "decisions", "{}", 405),
         ("GET", "decisions?limit=SECRET", None, 422),
         ("GET", "decisions/SECRET%00", None, 404),
         ("GET", "log/verification?anchor=SECRET", None, 422),
@@ -126,7 +137,7 @@ def test_bad_input_is_refused_without_being_quoted(server, body, status, words):
 )
 def test_other_routes_refuse_bad_input_too(server, method, path, body, status):
     response = server.http.request(method, f"/v1/{path}", content=body)
-    assert response.status_code == status
+    assert response.status_code == response.json()["status"] == status
     assert "SECRET" not in response.text
 
 

@@ -137,3 +137,22 @@ def test_the_report_of_another_run_is_not_shown(trained, tmp_path):
     (other,) = ringfence.train({"bank-01": table}, label="is_fraud", compare=False).models.values()
     assert convergence_beside(tmp_path / "x.model", trained.run.shared)
     assert convergence_beside(tmp_path / "x.model", other) is None
+
+
+def test_the_chosen_id_field_outlasts_a_swap_and_a_restart(trained, tmp_path):
+    record = payment("a", reference="r-1")
+    with Server(tmp_path, trained.model, "--id", "reference") as server:
+        first = server.decide(record)
+        swap = {"model": server.upload("models", trained.run.shared.to_bytes())}
+        assert server.ask("PUT", "release", swap)["id_field"] == "reference"
+        assert server.decide(record) == first
+    with Server(tmp_path, trained.model) as server:
+        assert server.decide(record) == first
+        assert "amounts as INR" in server.output
+
+
+def test_a_history_file_with_other_names_is_refused_with_a_remedy_that_serve_has(tmp_path):
+    (tmp_path / "old.csv").write_text("time,card,amount\n1,a,5\n")
+    refused = run(tmp_path, "serve", "--history", "old.csv", "--port", 0)
+    assert "'account' or 'counterparty'" in refused.stderr
+    assert "[fields]" in refused.stderr

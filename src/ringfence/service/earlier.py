@@ -11,6 +11,7 @@ from ringfence.data.columns import header
 from ringfence.data.history import History
 from ringfence.data.history.payments import PaymentReader, read_payments
 from ringfence.data.roles import Roles
+from ringfence.errors import RingfenceError
 from ringfence.models.model import Model
 from ringfence.service.cards import Record
 
@@ -26,6 +27,7 @@ class Earlier:
             for role in ("amount", "account", "counterparty")
             if not getattr(own, role) and (getattr(roles, role) or "") not in header(frame)
         }
+        _require_time_and_party(frame, roles)
         self._roles = msgspec.structs.replace(
             roles, label=own.label, positive=own.positive, **absent
         )
@@ -45,3 +47,14 @@ class Earlier:
     def _index(self) -> dict[bytes, bool]:
         keys = map(bytes, np.nan_to_num(self._payments))
         return dict(zip(keys, self._frauds.tolist(), strict=True))
+
+
+def _require_time_and_party(frame: pl.DataFrame, roles: Roles) -> None:
+    """The history's own messages would name options that `serve` does not have."""
+    for wanted in ([roles.time], [roles.account, roles.counterparty]):
+        names = [name for name in wanted if name]
+        if not any(name in header(frame) for name in names):
+            raise RingfenceError(
+                f"History needs a column named {' or '.join(map(repr, names))}. Rename yours, "
+                "give its name under [fields] in an --engines file, or leave out --history."
+            )

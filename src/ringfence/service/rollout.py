@@ -98,11 +98,11 @@ def promoted(lineup: Lineup, pair: Pair) -> Lineup:
 
 
 def prepare(database: Database, lineup: Lineup) -> Release:
-    """Load and warm a lineup. It keeps its id field unless its model names one."""
+    """Load and warm a lineup. Its id field stays, or a retry would be decided a second time."""
     with database.reading() as connection:
         release = load_release(connection, lineup)
     model = release.live.decider.model
-    id_field = (model and model.schema.roles.id) or lineup.id_field
+    id_field = lineup.id_field or (model.schema.roles.id if model else None)
     return release._replace(lineup=replace(lineup, id_field=id_field))
 
 

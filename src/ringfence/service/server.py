@@ -95,6 +95,7 @@ async def _serve(
         _settle_garbage_collection()
         url = address.url(listener)
         listener.listen()
+        print(_assumptions(service))
         print(f"Serving {_describe(service)} at {url}", flush=True)
         async with service.running():
             beside = companion and asyncio.create_task(companion(service, url, key))
@@ -134,6 +135,15 @@ def _describe(service: Service) -> str:
     live = service.state.release.lineup.live
     model = f"model {live.model}" if live.model else "no model"
     return f"{model} and engines {live.engines} from {service.state.database.name}"
+
+
+def _assumptions(service: Service) -> str:
+    """With another country's settings, ordinary payments look foreign and made at night."""
+    settings = service.state.release.live.decider.engines.settings
+    return (
+        f"The engines take amounts as {settings.currency}, home as {settings.home_country} and "
+        f"the time zone as {settings.time_zone}. `ringfence serve --engines FILE` changes that."
+    )
 
 
 def _settle_garbage_collection() -> None:

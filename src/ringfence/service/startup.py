@@ -83,6 +83,7 @@ def _choose_release(database: Database, launch: Launch) -> Release:
                 artifacts.add(connection, item, launch.clock(), convergence)
     named = {"model": launch.model, "engines": engines}
     versions = {part: item.version for part, item in named.items() if item is not None}
+    id_field = launch.id_field
     if stored is None:
         pair = Pair(versions.get("model"), versions["engines"])
         lineup = Lineup(live=pair, launched=pair)
@@ -90,9 +91,9 @@ def _choose_release(database: Database, launch: Launch) -> Release:
         new = {part: v for part, v in versions.items() if v != getattr(stored.launched, part)}
         lineup = rollout.promoted(stored, replace(stored.live, **new))
         lineup = replace(lineup, launched=replace(stored.launched, **new), history_names=NAMES)
-    release = rollout.prepare(database, lineup)
-    if launch.id_field:
-        release = release._replace(lineup=replace(release.lineup, id_field=launch.id_field))
+        of_new_model = launch.model.schema.roles.id if launch.model and "model" in new else None
+        id_field = id_field or of_new_model or stored.id_field
+    release = rollout.prepare(database, replace(lineup, id_field=id_field))
     if release.shadow and not same_parties(release.shadow.roles, release.live.roles):
         release = release._replace(lineup=replace(release.lineup, shadow=None), shadow=None)
     return release._replace(seq=seq)

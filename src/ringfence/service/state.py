@@ -124,7 +124,8 @@ class State:
             if saved.seed and not self.seed:
                 raise RingfenceError(
                     "History must be rebuilt, as it is now read from other fields, and it began "
-                    "from a file. Give that file again with --history."
+                    "from a file. Give that file again with --history, or start anew with "
+                    "another --db."
                 )
             return False
         self.head, self.seed, self.tally, self.history = (

@@ -53,7 +53,7 @@ class PaymentReader:
     def __init__(self, roles: Roles) -> None:
         self._read = FieldReader(
             [
-                (roles.time, lambda value: read_time(value, roles.time_unit)),
+                (roles.time, lambda value: _time(value, roles.time_unit)),
                 (roles.amount, _amount),
                 (roles.account, _party),
                 (roles.counterparty, _party),
@@ -65,8 +65,16 @@ class PaymentReader:
         return time, amount, payer, payee
 
 
+def _time(value: Any, unit: float) -> float:
+    if type(value) is bool:
+        raise WrongTypeError("an ISO 8601 time or a number")
+    return read_time(value, unit)
+
+
 def _amount(value: Any) -> float:
     """Rounded as a table's amounts are."""
+    if type(value) is bool:
+        raise WrongTypeError("a number")
     return _FLOAT32.unpack(_FLOAT32.pack(VALUE_READERS["number"](value)))[0]
 
 

@@ -10,11 +10,13 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ringfence.errors import RingfenceError
 from ringfence.service.api import deciding, keyholding, overseeing, releasing, reviewing, stream
 from ringfence.service.api.common import SCHEMAS, refusal, reply
+from ringfence.service.problems import Problem
 from ringfence.service.service import Service
 
 _DASHBOARD = Path(__file__).parent.parent / "dashboard"
@@ -38,6 +40,7 @@ def create_app(service: Service) -> ASGIApp:
     app.add_api_route("/", _dashboard_page, include_in_schema=False)
     app.add_exception_handler(RingfenceError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
+    app.add_exception_handler(HTTPException, _no_such_route)
     app.add_middleware(_SafeHeaders)
     _add_schemas(app)
     return deciding.Shortcut(app, service)
@@ -54,6 +57,13 @@ async def _refuse(request: Request, error: Any) -> Response:
         error = RingfenceError(f"Parameter '{first['loc'][-1]}': {first['msg']}. See /docs.")
     problem = refusal(request.app.state.service, error)
     return reply(problem, problem.status)
+
+
+async def _no_such_route(request: Request, error: Any) -> Response:
+    problem = Problem(error.status_code, f"{error.detail}. /docs lists the routes.")
+    response = reply(problem, problem.status)
+    response.headers.update(error.headers or {})
+    return response
 
 
 def _add_schemas(app: FastAPI) -> None:

@@ -71,7 +71,13 @@ async def read_body(receive: Receive, most: int = limits.BODY_BYTES) -> bytes:
             return b"".join(chunks)
 
 
-async def read_json(request: Request, kind: type[Body], most: int = limits.BODY_BYTES) -> Body:
+async def read_json(
+    request: Request,
+    kind: type[Body],
+    most: int = limits.BODY_BYTES,
+    *,
+    remedy: str = "Compare the request with /docs",
+) -> Body:
     body = await read_body(request.receive, most)
     try:
         return msgspec.json.decode(body, type=kind)
@@ -79,7 +85,7 @@ async def read_json(request: Request, kind: type[Body], most: int = limits.BODY_
         cause = _quoted_by_msgspec.sub(r"\1", str(error))
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         cause = "The body is not JSON in UTF-8, or is nested too deeply"
-    raise RingfenceError(f"{cause}. Compare the request with /docs.")
+    raise RingfenceError(f"{cause}. {remedy}.")
 
 
 def reply(content: object, status: int = 200) -> Response:

@@ -82,7 +82,8 @@ async def decide_batch(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide payments in order. One that is refused has `status` and `detail` in its place."""
-    rows = await read_json(request, list[msgspec.Raw], limits.BATCH_BYTES)
+    remedy = "Send a JSON array of payments"
+    rows = await read_json(request, list[msgspec.Raw], limits.BATCH_BYTES, remedy=remedy)
     if len(rows) > limits.BATCH_ROWS:
         raise TooLargeError(f"A batch may have {limits.BATCH_ROWS} payments. Split it.")
 

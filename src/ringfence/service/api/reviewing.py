@@ -26,6 +26,8 @@ router = APIRouter(prefix="/v1", tags=["Reviewing"])
 
 Labels: Any = reviews.Label | list[reviews.Label]
 
+_HOW_TO_LABEL = 'Send {"id": ..., "label": "fraud" or "genuine"}, or a list of those'
+
 
 @dataclass
 class Filters:
@@ -102,7 +104,7 @@ def replay_decision(id: str, service: TheService, _: Analyst) -> Response:
 @router.post("/labels", **documented(LabelsStored, Labels))
 async def add_labels(request: Request, service: TheService, holder: Analyst) -> Response:
     """One verdict, or a list. A later verdict replaces an earlier one, and the log keeps both."""
-    given = await read_json(request, Labels, limits.BATCH_BYTES)
+    given = await read_json(request, Labels, limits.BATCH_BYTES, remedy=_HOW_TO_LABEL)
     labels = given if isinstance(given, list) else [given]
     if len(labels) > limits.BATCH_ROWS:
         raise TooLargeError(f"A request may have {limits.BATCH_ROWS} labels. Split it.")
