@@ -58,6 +58,14 @@ def test_engines_decide_alone_and_give_the_weightiest_reason_first():
     ]
 
 
+def test_an_account_s_first_payment_is_judged_though_it_has_no_past():
+    engines = Engines.load()
+    record = {"time": "2026-03-02T11:00:00Z", "account": "new", "counterparty": "shop"}
+    record |= {"amount": 150_000, "device_age_hours": 1, "otp_failures": 3}
+    decision = Decider(engines).decide(record, History(engines.roles).observe(record))
+    assert (decision.risk, decision.decided_by) == (27 + 26 + 14, "unauthorised")
+
+
 def test_a_payment_that_nothing_can_judge_says_so():
     decision = Decider(Engines.load()).decide({})
     assert (decision.risk, decision.decided_by) == (0, None)

@@ -1,5 +1,6 @@
 """The four engines. Each is a weighted sum of factors, and needs neither labels nor a model."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from ringfence.decide.settings import (
 from ringfence.models.risk import band, to_risk
 
 _POINTS_WORTH_A_REASON = 5
+# A first payment has no value for these. That is knowledge of the account, not a gap in it.
+_NEED_A_PAST = ("hours_since_payment", "times_usual")
 
 
 class FactorScore(msgspec.Struct, frozen=True, gc=False):
@@ -52,13 +55,18 @@ class Engine:
         ]
         read = {fact for name, *_ in self._factors for fact in FACTORS[name].inputs}
         self._inputs = [(i, labels[i]) for i, fact in enumerate(Facts._fields) if fact in read]
+        self._inputs_without_past = [
+            (i, label) for i, label in self._inputs if Facts._fields[i] not in _NEED_A_PAST
+        ]
         self._skipped = words(settings.skip_channels)
         self._rules = rules
 
     def assess(self, facts: Facts) -> EngineResult:
         if facts.channel in self._skipped:
             return EngineResult(abstained="It does not judge payments on this channel.")
-        missing = tuple([label for i, label in self._inputs if facts[i] != facts[i]])
+        has_history = not math.isnan(facts.payments_in_hour + facts.amount)
+        expected = self._inputs_without_past if has_history else self._inputs
+        missing = tuple([label for i, label in expected if facts[i] != facts[i]])
         if 2 * len(missing) > len(self._inputs):
             why = f"It lacks {len(missing)} of its {len(self._inputs)} inputs."
             return EngineResult(missing=missing, abstained=why)
