@@ -53,8 +53,10 @@ class Settings:
         if census.rarer >= min(150, census.rows / 50):
             return cls()
         # A few rare frauds weigh little against the usual penalty, and their loss is too jumpy
-        # to stop on early.
-        return cls(rate=0.2, penalty=0.3, largest_step=1.5, fewest_rounds=60)
+        # to stop on early. The fewest cannot fill deep trees either.
+        if census.rarer >= 64:
+            return cls(rate=0.2, penalty=0.3, largest_step=1.5, fewest_rounds=60)
+        return cls(depth=2, penalty=0.1, largest_step=1.0, column_share=0.75, fewest_rounds=75)
 
 
 def fit_trees(training: Training, census: Census) -> Blend:
