@@ -1,0 +1,144 @@
+"""Placing a table's rows, or one record, in a graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from ringfence.data.cells import canonical_text, canonical_texts
+from ringfence.data.columns import column, header
+from ringfence.data.encoding import encode_times
+from ringfence.data.graph.averages import counts, fill_from_graph
+from ringfence.data.graph.nodes import Graph, Neighbourhood
+from ringfence.data.hashing import identities, identity
+from ringfence.data.labels import UNLABELLED
+from ringfence.data.roles import fold
+from ringfence.data.schema import Relations, Schema
+from ringfence.errors import RingfenceError
+
+
+def connect(
+    frame: pl.DataFrame,
+    features: np.ndarray,
+    schema: Schema,
+    edges: pl.DataFrame | None,
+    *,
+    known: Graph | None = None,
+    labels: np.ndarray | None = None,
+) -> Neighbourhood | None:
+    """Add the rows and `edges` to the `known` graph, and fill in the rows' graph features.
+
+    A row whose id is known is that node. `labels` are given in training only.
+    """
+    if (relations := schema.relations) is None:
+        if edges is not None:
+            raise RingfenceError("This model was trained without a graph. Leave out --edges.")
+        return None
+    known = known or _empty(schema, relations)
+    names = _names(frame, schema)
+    nodes, new = _place(frame, schema, names, known)
+    all_names = (*known.names, *names.gather(new).fill_null(""))
+    links = [identities(column(frame, name, " for --link"))[new] for name in relations.links]
+    added = _numbered(edges, relations, pl.Series(all_names, dtype=pl.String))
+    new_labels = np.full(len(new), UNLABELLED) if labels is None else labels[new]
+    graph = Graph(
+        names=all_names,
+        features=np.hstack((known.features, features[: schema.n_node_features, new])),
+        labels=np.hstack((known.labels, new_labels), dtype=np.int32),
+        links=np.hstack((known.links, np.array(links).reshape(len(links), len(new)).view("i8"))),
+        edges=tuple(map(_distinct, known.edges, added)),
+    )
+    graph.features[-len(relations.names) :] = counts(graph.lists)
+    around = Neighbourhood.of(graph, nodes)
+    fill_from_graph(features, schema, around)
+    return around
+
+
+def connect_record(
+    record: Mapping[str, Any], features: np.ndarray, schema: Schema, known: Graph | None
+) -> Neighbourhood | None:
+    """`connect` for one record and its (n_features,) features. The graph does not keep it."""
+    if (relations := schema.relations) is None:
+        return None
+    graph = known or _empty(schema, relations)
+    cells = {fold(name): value for name, value in record.items()}
+    node = graph.numbers.get(canonical_text(cells.get(fold(schema.roles.id or ""))) or "")
+    if node is not None:
+        around = Neighbourhood.of(graph, np.array([node]))
+    else:
+        values = np.array([[identity(cells.get(fold(n)))] for n in relations.links], np.uint64)
+        last = np.array([len(graph)])
+        linked = [graph.linked(index, v, last) for index, v in enumerate(values.view(np.int64))]
+        unlinked = [csr_array((1, len(graph)), dtype=np.float32)] * len(relations.edges)
+        around = Neighbourhood(graph, (*linked, *unlinked))
+    fill_from_graph(features[:, None], schema, around)
+    return around
+
+
+def _empty(schema: Schema, relations: Relations) -> Graph:
+    return Graph(
+        names=(),
+        features=np.zeros((schema.n_node_features, 0), np.float32),
+        labels=np.zeros(0, np.int32),
+        links=np.zeros((len(relations.links), 0), np.int64),
+        edges=(np.zeros((2, 0), np.int32),) * len(relations.edges),
+    )
+
+
+def _names(frame: pl.DataFrame, schema: Schema) -> pl.Series:
+    name = schema.roles.id
+    if name is None or not (name in header(frame) or schema.relations and schema.relations.edges):
+        return pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+    return canonical_texts(column(frame, name, " for --id, by which edges find their rows"))
+
+
+def _place(
+    frame: pl.DataFrame, schema: Schema, names: pl.Series, known: Graph
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's node, and the rows that make new nodes, earliest first."""
+    order = np.arange(frame.height)
+    if schema.roles.time is not None:
+        order = np.argsort(encode_times(frame, schema.roles), kind="stable")
+    numbers: dict[str | int, int] = {**known.numbers}  # type: ignore[dict-item]
+    nodes, new = np.empty(frame.height, np.int64), list[int]()
+    for row, name in zip(order.tolist(), names.gather(order), strict=True):
+        nodes[row] = node = numbers.setdefault(name or row, len(known) + len(new))
+        if node == len(known) + len(new):
+            new.append(row)
+    return nodes, np.array(new, np.int64)
+
+
+def _numbered(
+    edges: pl.DataFrame | None, relations: Relations, names: pl.Series
+) -> list[np.ndarray]:
+    """Each relation's (2, n_edges) nodes. An edge to a row that is not here is left out."""
+    if edges is None:
+        return [np.zeros((2, 0), np.int64)] * len(relations.edges)
+    if not set(edges["relation"].unique()) <= set(relations.edges):
+        raise RingfenceError(
+            "The edges have a relation that the model does not know. It knows "
+            f"{', '.join(relations.edges) or 'none'}. Check their `relation` column."
+        )
+    named = (names != "").arg_true()
+    ends = pl.col("source", "target").replace_strict(names.gather(named), named, default=None)
+    found = edges.select("relation", ends).drop_nulls()
+    if edges.height and not found.height:
+        raise RingfenceError(
+            "No edge joins two rows. Check that the edges' ends are values of the --id column."
+        )
+    return [
+        found.filter(relation=name).drop("relation").cast(pl.Int64).to_numpy().T
+        for name in relations.edges
+    ]
+
+
+def _distinct(known: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """Each edge once, whichever way round it was given, and none from a node to itself."""
+    if not added.size:
+        return known
+    ends = np.hstack((known, added))
+    low, high = ends.min(axis=0), ends.max(axis=0)
+    keys = pl.Series(((low << 32) + high)[low != high]).sort().unique(maintain_order=True)
+    return np.array([keys.to_numpy() >> 32, keys.to_numpy() & 0xFFFFFFFF], np.int32)

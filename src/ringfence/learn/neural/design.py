@@ -1,0 +1,50 @@
+"""Agreeing on a network's inputs, and its first weights."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from ringfence.learn.categories import commonest, count_buckets
+from ringfence.learn.sketch import Sketch, sketch_numbers
+from ringfence.learn.training import Training
+from ringfence.models.neural.base import Neural
+from ringfence.models.neural.inputs import GAP, Inputs
+
+Form = TypeVar("Form", bound=Neural)
+
+NO_WEIGHTS = np.zeros((0, 0), np.float32)
+_MOST_FLAGS = 128
+
+
+def agree_on_inputs(training: Training, *, spend: float = 1.0) -> Inputs:
+    """Centres, spreads and categories come from counts, so no row's own value is among them."""
+    n_numbers, n_categories = (len(training.features(categories=c)) for c in (False, True))
+    of_numbers = n_numbers / (n_numbers + n_categories)
+    sketches = sketch_numbers(training, spend=spend * of_numbers)
+    buckets = count_buckets(training, spend=spend * (1 - of_numbers))
+    flags = [(sketch.feature, GAP) for sketch in sketches if sketch.gaps]
+    for feature, counts in buckets.items():
+        common = commonest(counts, max(_MOST_FLAGS // len(buckets), 4), fewest_rows=5)
+        flags += [(feature, bucket) for bucket in [*common, GAP]]
+    centres, spreads = np.array([_scale(sketch) for sketch in sketches]).reshape(-1, 2).T.copy()
+    numbers = np.array([sketch.feature for sketch in sketches], np.int32)
+    return Inputs(numbers, centres, spreads, np.array(flags, np.int32).reshape(-1, 2))
+
+
+def initialised(form: Form, n_members: int, random: np.random.Generator) -> Form:
+    """Uniform within one over the root of a matrix's rows, as PyTorch's `Linear` starts."""
+    limits = np.concatenate([np.full(a * b, a**-0.5) for a, b in form.shapes()])
+    weights = random.uniform(-limits, limits, (n_members, len(limits)))
+    return form.having(weights=weights.astype(np.float32))
+
+
+def _scale(sketch: Sketch) -> tuple[float, float]:
+    """The median, and half the span of the middle two thirds, or of more if that is one value."""
+    edges = sketch.edges.astype(np.float64) if len(sketch.edges) else np.zeros(1)
+    starts = np.r_[edges[0], edges]
+    centre = starts[sketch.span(0.5)[0]]
+    for tail in (0.16, 0.02, 0.0):
+        low, high = starts[list(sketch.span(tail))]
+        if high - low > 1e-20:
+            return centre, (high - low) / 2
+    return centre, abs(centre) or 1.0

@@ -1,0 +1,1 @@
+"""The networks in PyTorch, for training. Tensors are (n_rows, n_members, width)."""

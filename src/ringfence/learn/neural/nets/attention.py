@@ -1,0 +1,84 @@
+"""FedGAT-DCNN's layers. Every row has as many neighbours, so attention is dense arithmetic."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from ringfence.learn.neural.nets.dense import Dropout, Net, dense, product
+from ringfence.learn.neural.nets.similarity import similarity_graph
+from ringfence.models.neural.attention import LEAK, MATRICES_A_LAYER, Attention, References
+
+_MOST_REFERENCES = 200_000
+
+
+class AttentionNet(Net):
+    form: Attention
+
+    def __init__(self, form: Attention, inputs: np.ndarray, device: torch.device) -> None:
+        super().__init__(form, inputs, device)
+        self.references = References(inputs, similarity_graph(inputs, int(form.ranks.max())))
+        by_rank = np.vstack((np.arange(len(inputs)), self.references.nearest.T))
+        self.attended = by_rank[: form.degree + 1]
+        self.convolved = by_rank[np.r_[0, form.ranks.ravel()]]
+        # What the first convolution reads has no weights behind it, so it is worked out once.
+        self.first = self._beside_means(self.inputs, self.tensor(self.convolved))
+
+    def log_odds(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> list[Tensor]:
+        return [dense(self._states(matrices[:-1], rows, dropout), matrices[-1]).squeeze(2)]
+
+    def own_fields(self) -> dict[str, object]:
+        inputs, k = self.references.inputs, self.references.nearest.shape[1]
+        if len(inputs) <= _MOST_REFERENCES:
+            return {"references": self.references}
+        some = inputs[np.linspace(0, len(inputs) - 1, _MOST_REFERENCES).astype(int)]
+        return {"references": References(some, similarity_graph(some, k))}
+
+    def _states(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> Tensor:
+        """The output, for these rows, of the last layer that `matrices` hold."""
+        below, (kernels, projection, *attention) = (
+            matrices[:-MATRICES_A_LAYER],
+            matrices[-MATRICES_A_LAYER:],
+        )
+        attended = self.attended[:, rows]
+        if below:
+            nodes, table = np.unique(self.convolved[:, attended.ravel()], return_inverse=True)
+            read = self._beside_means(self._states(below, nodes, dropout), self.tensor(table))
+        else:
+            read = self.first.index_select(0, self.tensor(attended.ravel()))
+        mixing = mixing_matrix(kernels, projection, self.form.alpha)
+        read = read.unflatten(0, attended.shape)
+        return dropout(attend(read, mixing, *attention, heads=self.form.heads).relu())
+
+    def _beside_means(self, h: Tensor, table: Tensor) -> Tensor:
+        """Each row's own state, and then the mean of those that each channel reads."""
+        channels = table[1:].split(self.form.degree)
+        return torch.cat([h[table[0]], *(h[ranks].mean(dim=0) for ranks in channels)], dim=2)
+
+
+def mixing_matrix(kernels: Tensor, projection: Tensor, alpha: float) -> Tensor:
+    """The convolution and α·h + (1 − α)·x as one matrix, on a row beside its channels' means."""
+    n_members, _, width = kernels.shape
+    blocks = kernels.reshape(-1, width, width) @ projection.reshape(-1, width, width)
+    own = torch.eye(width, device=kernels.device).expand(n_members, -1, -1)
+    return torch.cat(((1 - alpha) * own, alpha * blocks.view(n_members, -1, width)), dim=1)
+
+
+def attend(
+    read: Tensor, mixing: Tensor, matrix: Tensor, vectors: Tensor, residual: Tensor, *, heads: int
+) -> Tensor:
+    """Graph attention (Veličković et al., "Graph Attention Networks") on `read @ mixing`.
+
+    `read` is (1 + degree, n_rows, n_members, width), with the rows themselves first.
+    """
+    n_attended, n_rows = read.shape[:2]
+    mixed = product(read.flatten(0, 1), mixing)
+    own = mixed[:n_rows]
+    # aᵀ(Wh) is (aᵀW)h, which needs no pass over the values.
+    by_head = (matrix[:, None] * vectors[:, :, None]).unflatten(3, (heads, -1)).sum(dim=4)
+    source, target = by_head.unbind(1)
+    scores = product(mixed, source).unflatten(0, (n_attended, n_rows)) + product(own, target)
+    shares = leaky_relu(scores, LEAK).softmax(dim=0)
+    values = product(mixed, matrix).unflatten(2, (heads, -1)).unflatten(0, (n_attended, n_rows))
+    out = (shares[..., None] * values).sum(dim=0).flatten(2)
+    return out + (dense(own, residual) if residual.shape[1] > 1 else residual.squeeze(1))

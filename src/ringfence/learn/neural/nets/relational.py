@@ -1,0 +1,98 @@
+"""ER-GNN's layers. The filter picks neighbours outside the gradient, and a bag averages them."""
+
+import numpy as np
+import torch
+from scipy.sparse import vstack
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from ringfence.data.graph.nodes import Neighbourhood
+from ringfence.learn.neural.nets.dense import Dropout, Net, dense, no_dropout, perceptron
+from ringfence.models.neural.relational import Relational, nearest
+
+_Lists = tuple[np.ndarray, np.ndarray]  # where each row's list starts, and the nodes in them
+
+
+class RelationalNet(Net):
+    """Its nodes are the graph's, and then once more the rows that it learns from."""
+
+    form: Relational
+
+    def __init__(
+        self, form: Relational, inputs: np.ndarray, device: torch.device, around: Neighbourhood
+    ) -> None:
+        graph = around.graph
+        super().__init__(form, np.vstack((form.gather(graph.features), inputs)), device)
+        self.n_nodes = len(graph)
+        self.lists = [vstack(pair, "csr") for pair in zip(graph.lists, around.lists, strict=True)]
+
+    def log_odds(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> list[Tensor]:
+        nodes = rows + self.n_nodes
+        scores = self._scores(matrices, nodes, len(self.form.widths))
+        h = self._states(matrices, nodes, scores, len(self.form.widths), dropout)
+        alone = perceptron(matrices[:2], self.inputs[self.tensor(nodes)], dropout)
+        return [perceptron(matrices[-2:], h, dropout), alone]
+
+    def distances(self, matrices: list[Tensor], rows: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """(n_layers, n_relations) sums over the rows of the mean distance to the kept neighbours.
+
+        `counted` is (n_rows, n_members), and true where the member trains on the row.
+        """
+        nodes, sums = rows + self.n_nodes, np.zeros(self.form.thresholds.shape)
+        for own, scores in zip(counted.T, self._scores(matrices, nodes, 1), strict=True):
+            for layer, relation in np.ndindex(sums.shape):
+                starts, kept = self._kept(nodes[own], scores, layer, relation)
+                counts = np.diff(starts)
+                gaps = np.abs(scores[kept] - np.repeat(scores[nodes[own]], counts))
+                sums[layer, relation] += (gaps / np.repeat(counts, counts)).sum()
+        return sums / counted.shape[1]
+
+    def _scores(self, matrices: list[Tensor], nodes: np.ndarray, steps: int) -> np.ndarray:
+        """(n_members, n_nodes) fraud scores, known for the nodes so many steps from these."""
+        for _ in range(steps):
+            nodes = self._with_neighbours(nodes)
+        scores = np.zeros((len(matrices[0]), len(self.inputs)))
+        with torch.no_grad():
+            found = perceptron(matrices[:2], self.inputs[self.tensor(nodes)], no_dropout)
+        scores[:, nodes] = found.double().sigmoid().T.cpu().numpy()
+        return scores
+
+    def _with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
+        reached = np.zeros(len(self.inputs), bool)
+        reached[nodes] = True
+        for lists in self.lists:
+            reached[lists[nodes].indices] = True
+        return np.flatnonzero(reached)
+
+    def _kept(self, nodes: np.ndarray, scores: np.ndarray, layer: int, relation: int) -> _Lists:
+        lists, share = self.lists[relation], self.form.thresholds[layer, relation]
+        return nearest(lists.indptr, lists.indices, nodes, scores[nodes], scores, share)
+
+    def _states(
+        self,
+        matrices: list[Tensor],
+        nodes: np.ndarray,
+        scores: np.ndarray,
+        depth: int,
+        dropout: Dropout,
+    ) -> Tensor:
+        """These nodes' states after so many layers."""
+        below, places = self.inputs, np.arange(len(self.inputs))
+        if depth > 1:
+            needed = self._with_neighbours(nodes)
+            below = self._states(matrices, needed, scores, depth - 1, dropout)
+            places[needed] = np.arange(len(needed))
+        below = below.expand(-1, len(scores), -1)
+        own = below[self.tensor(places[nodes])]
+        parts, members = [own], below.unbind(1)
+        for relation, share in enumerate(self.form.thresholds[depth - 1].tolist()):
+            kept = (self._kept(nodes, of_member, depth - 1, relation) for of_member in scores)
+            means = [self._mean(h, k, places) for h, k in zip(members, kept, strict=True)]
+            parts.append(torch.lerp(torch.stack(means, dim=1), own, share * self.form.enhance))
+        return dropout(dense(torch.cat(parts, dim=2), matrices[1 + depth]).relu())
+
+    def _mean(self, h: Tensor, kept: _Lists, places: np.ndarray) -> Tensor:
+        starts, nodes = self.tensor(kept[0]), self.tensor(places[kept[1]])
+        # PyTorch's fast kernel only sums.
+        sums = embedding_bag(nodes, h.contiguous(), starts, mode="sum", include_last_offset=True)
+        return sums / starts.diff().clamp(min=1)[:, None]

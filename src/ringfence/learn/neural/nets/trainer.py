@@ -1,0 +1,118 @@
+"""A network on one bank's rows. Member m never trains on fold m, which is how it is tested."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from ringfence.federation.partition import Partition
+from ringfence.learn.neural.nets.attention import AttentionNet
+from ringfence.learn.neural.nets.dense import Net, no_dropout
+from ringfence.learn.neural.nets.relational import RelationalNet
+from ringfence.learn.neural.settings import NeuralSettings, RelationalSettings
+from ringfence.learn.neural.task import require_device
+from ringfence.learn.sampling import folds, uniform
+from ringfence.models.neural.attention import Attention
+from ringfence.models.neural.base import Neural
+from ringfence.models.neural.relational import Relational
+
+_ROWS_AT_ONCE = 2048
+
+
+class Trainer:
+    """The `Task` that strategies work on."""
+
+    def __init__(
+        self,
+        part: Partition,
+        form: Neural,
+        settings: NeuralSettings,
+        rates: tuple[float, float],
+        seed: int,
+        device: str,
+    ) -> None:
+        require_device(device)
+        self.net, self._settings = _net(part, form, torch.device(device)), settings
+        self._labels, self._folds = part.labels, folds(part.units, seed)
+        self._taught = self._folds[:, None] != np.arange(len(form.weights))
+        self._rates = np.array(rates)[part.labels]
+        self.checked = np.flatnonzero(uniform(part.keys, seed, "checked") < self._rates)
+        self._random = np.random.default_rng([seed, int(part.keys.sum())])
+        is_relational = isinstance(settings, RelationalSettings)
+        self._loss_weights = [1.0, getattr(settings, "similarity_weight", 0)][: 1 + is_relational]
+
+    @property
+    def form(self) -> Neural:
+        return self.net.form
+
+    def adopt(self, form: Neural) -> None:
+        if type(form) is not type(self.form) or form.shapes() != self.form.shapes():
+            raise ValueError("expected the network that the run started with")
+        self.net.form = form
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """Each epoch draws its rows anew, and deals each label evenly to the batches."""
+        for _ in range(self._settings.epochs):
+            drawn = np.flatnonzero(self._random.random(len(self._rates)) < self._rates)
+            rows = self._random.permutation(drawn if len(drawn) else len(self._rates))
+            rows = rows[np.argsort(self._labels[rows], kind="stable")]
+            n_batches = -(-len(rows) // self._settings.batch_size)
+            yield from (rows[first::n_batches].copy() for first in range(n_batches))
+
+    def gradient(self, weights: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        matrices = [matrix.requires_grad_() for matrix in self._matrices(weights)]
+        taught = self._taught[batch]
+        shares = self.net.tensor((taught / taught.sum(axis=0).clip(1)).astype(np.float32))
+        labels = self.net.tensor(self._labels[batch]).float()[:, None].expand_as(shares)
+        outputs = self.net.log_odds(matrices, batch, self._dropout)
+        losses = [
+            binary_cross_entropy_with_logits(output, labels, shares * weight, reduction="sum")
+            for output, weight in zip(outputs, self._loss_weights, strict=True)
+        ]
+        gradients = torch.autograd.grad(losses, matrices)
+        flat = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).cpu().numpy()
+        return flat + self._settings.weight_decay * weights
+
+    def held_out_loss(self, weights: np.ndarray) -> float:
+        margins = self.held_out_margins(weights, self.checked)
+        return float((np.logaddexp(0, margins) - self._labels[self.checked] * margins).sum())
+
+    def held_out_margins(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        margins = np.zeros(len(rows))
+        for fold in range(len(weights)):
+            matrices = self._matrices(weights[[fold]])
+            held = np.flatnonzero(self._folds[rows] == fold)
+            for first in range(0, len(held), _ROWS_AT_ONCE):
+                some = held[first : first + _ROWS_AT_ONCE]
+                found = self.net.log_odds(matrices, rows[some], no_dropout)[0]
+                margins[some] = found[:, 0].cpu().numpy()
+        return margins
+
+    def fraud_distances(self) -> np.ndarray:
+        if not isinstance(self.net, RelationalNet):
+            raise ValueError("expected a network with relations")
+        frauds = np.flatnonzero(self._labels)
+        return self.net.distances(self._matrices(self.form.weights), frauds, self._taught[frauds])
+
+    def _matrices(self, weights: np.ndarray) -> list[Tensor]:
+        return [self.net.tensor(np.ascontiguousarray(m)) for m in self.form.split(weights)]
+
+    def _dropout(self, h: Tensor) -> Tensor:
+        """From the bank's own generator, as banks in one process would race for PyTorch's."""
+        if not (rate := self._settings.dropout):
+            return h
+        kept = self._random.random(h.shape, np.float32) >= rate
+        return h * self.net.tensor(kept * np.float32(1 / (1 - rate)))
+
+
+def _net(part: Partition, form: Neural, device: torch.device) -> Net:
+    inputs = form.inputs.of(part.matrix())
+    if isinstance(form, Attention):
+        return AttentionNet(form, inputs, device)
+    if not isinstance(form, Relational):
+        return Net(form, inputs, device)
+    if part.around is None or len(part.around.lists) != form.thresholds.shape[1]:
+        raise ValueError("expected a graph with the network's relations")
+    return RelationalNet(form, inputs, device, part.around)

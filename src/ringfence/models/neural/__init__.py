@@ -1,0 +1,1 @@
+"""Networks as plain arrays. They score and explain without PyTorch."""

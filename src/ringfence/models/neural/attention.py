@@ -1,0 +1,165 @@
+"""FedGAT-DCNN's form: a row is scored with the bank's rows that are most like it.
+
+Li and Walsh, "FedGAT-DCNN: Advanced Credit Card Fraud Detection Using Federated Learning, Graph
+Attention Networks, and Dilated Convolutions".
+"""
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from ringfence.arrays import require_array
+from ringfence.kernels import kernel
+from ringfence.models.neural.base import Neural, Shape, dense
+
+LEAK = 0.2  # of the LeakyReLU in the attention
+MATRICES_A_LAYER = 5
+LARGEST_FIELD = 5000  # the rows that one score may depend on
+
+_ITSELF = -1
+_BLOCK = 256
+
+
+class References(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
+    """A bank's own rows, without their labels. The shared model never has any."""
+
+    inputs: np.ndarray  # (n_rows, n_inputs) float32
+    nearest: np.ndarray  # (n_rows, degree * channels) int32, the most similar first
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """(n_blocks, n_inputs, _BLOCK), so that a search reads memory in order."""
+        padded = np.pad(unit_rows(self.inputs), ((0, -len(self.inputs) % _BLOCK), (0, 0)))
+        return padded.reshape(-1, _BLOCK, padded.shape[1]).transpose(0, 2, 1).copy()
+
+    def search(self, rows: np.ndarray) -> np.ndarray:
+        """The references most like each new row, by exact cosine."""
+        n_rows, wanted = self.nearest.shape
+        found = _most_similar(rows, self.directions, n_rows, min(wanted, n_rows))
+        return found[:, np.arange(wanted) % found.shape[1]]
+
+
+class Attention(Neural, frozen=True, kw_only=True, eq=False, tag="attention"):
+    """Each layer is a dilated convolution, a mix with the row itself, and graph attention."""
+
+    degree: int
+    channels: int
+    heads: int
+    alpha: float
+    residual: bool
+    references: References | None = None  # without them, a row stands in for its neighbours
+
+    def shapes(self) -> list[Shape]:
+        shapes = []
+        for before, after in zip((len(self.inputs), *self.widths), self.widths, strict=False):
+            kernels = projection = (self.channels * before, before)
+            # The values, the two attention vectors, and the bias under the residual's weights.
+            attention = [(before, after), (2, after), (before * self.residual + 1, after)]
+            shapes += [kernels, projection, *attention]
+        return [*shapes, (self.widths[-1] + 1, 1)]
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """(channels, degree): channel c reads the neighbours of rank c, 2c, and so on."""
+        return np.outer(np.arange(1, self.channels + 1), np.arange(1, self.degree + 1))
+
+    @property
+    def cells_a_row(self) -> int:
+        return super().cells_a_row * field_size(self.degree, self.channels, len(self.widths))
+
+    def check(self, n_features: int) -> None:
+        sized = min(self.degree, self.channels, self.heads) > 0 and len(self.widths) < 8
+        if not (sized and 0 <= self.alpha <= 1) or any(w % self.heads for w in self.widths):
+            raise ValueError("expected positive sizes, and a share for alpha")
+        if field_size(self.degree, self.channels, len(self.widths)) > LARGEST_FIELD:
+            raise ValueError("expected fewer neighbours")
+        super().check(n_features)
+        if (known := self.references) is not None:
+            require_array(known.inputs, np.float32, None, len(self.inputs))
+            n_rows = max(len(known.inputs), 1)
+            require_array(known.nearest, np.int32, n_rows, self.ranks.max(), below=len(known.inputs))
+
+    def gather(self, x: np.ndarray) -> np.ndarray:
+        """For each layer, an axis of the rows attended to and one of the rows convolved."""
+        own, known = self.inputs.of(x), self.references
+        axes = [np.arange(self.degree + 1), np.r_[0, self.ranks.ravel()]] * len(self.widths)
+        nodes = np.full(len(own), _ITSELF)
+        found = None if known is None else known.search(own)
+        for depth, ranks in enumerate(axes, 1):
+            table = nodes[..., None].repeat(self.ranks.max() + 1, -1)
+            if known is not None and found is not None:
+                of_new = np.expand_dims(found, tuple(range(1, depth)))
+                table[..., 1:] = np.where(nodes[..., None] == _ITSELF, of_new, known.nearest[nodes])
+            nodes = table[..., ranks]
+        own = np.expand_dims(own, tuple(range(1, nodes.ndim)))
+        others = own if known is None else known.inputs[nodes]
+        return np.where(nodes[..., None] == _ITSELF, own, others)
+
+    def forward(self, matrices: list[np.ndarray], gathered: np.ndarray) -> np.ndarray:
+        h = gathered
+        for first in range(0, len(matrices) - 1, MATRICES_A_LAYER):
+            kernels, projection, *attention = matrices[first : first + MATRICES_A_LAYER]
+            h = self._attend(self._mix(h, kernels, projection), *attention)
+        return dense(h, matrices[-1])[:, 0]
+
+    def _mix(self, h: np.ndarray, kernels: np.ndarray, projection: np.ndarray) -> np.ndarray:
+        neighbours = np.split(h[..., 1:, :], self.channels, axis=-2)
+        pairs = zip(neighbours, np.split(kernels, self.channels), strict=True)
+        channels = [dense(rows.mean(axis=-2, dtype=np.float64), k) for rows, k in pairs]
+        convolved = dense(np.concatenate(channels, axis=-1), projection)
+        return self.alpha * convolved + (1 - self.alpha) * h[..., 0, :].astype(np.float64)
+
+    def _attend(
+        self, h: np.ndarray, matrix: np.ndarray, vectors: np.ndarray, residual: np.ndarray
+    ) -> np.ndarray:
+        values = dense(h, matrix).reshape(*h.shape[:-1], self.heads, -1)
+        source, target = vectors.reshape(2, self.heads, -1)
+        scores = (values * source).sum(axis=-1) + (values[..., :1, :, :] * target).sum(axis=-1)
+        scores = np.maximum(scores, LEAK * scores)
+        shares = np.exp(scores - scores.max(axis=-2, keepdims=True))
+        shares /= shares.sum(axis=-2, keepdims=True)
+        out = (shares[..., None] * values).sum(axis=-3).reshape(*h.shape[:-2], -1)
+        out += dense(h[..., 0, :], residual) if self.residual else residual[0]
+        return np.maximum(out, 0)
+
+
+def field_size(degree: int, channels: int, layers: int) -> int:
+    return ((degree + 1) * (degree * channels + 1)) ** layers
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """An all-zero row stays so, and is then equally unlike all others."""
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
+@kernel
+def _most_similar(rows: np.ndarray, blocks: np.ndarray, n_known: int, wanted: int) -> np.ndarray:
+    found = np.zeros((len(rows), wanted), np.int32)
+    best = np.full((len(rows), wanted), -np.inf, np.float32)
+    products = np.empty(_BLOCK, np.float32)
+    for block in range(len(blocks)):
+        for row in range(len(rows)):
+            products[:] = 0
+            for cell in range(rows.shape[1]):
+                value = rows[row, cell]
+                for other in range(_BLOCK):
+                    products[other] += value * blocks[block, cell, other]
+            worst, n_better = best[row, -1], 0
+            for other in range(_BLOCK):
+                n_better += products[other] > worst
+            if n_better:
+                first = block * _BLOCK
+                _insert(products[: n_known - first], first, best[row], found[row])
+    return found
+
+
+@kernel
+def _insert(products: np.ndarray, first: int, best: np.ndarray, found: np.ndarray) -> None:
+    for other, product in enumerate(products):
+        at = len(best)
+        while at and product > best[at - 1]:
+            at -= 1
+            if at + 1 < len(best):
+                best[at + 1], found[at + 1] = best[at], found[at]
+            best[at], found[at] = product, first + other
