@@ -101,7 +101,8 @@ class Door:
             answered = self._answer(request, digest)
             self._journal.record(answered)
         else:  # the run was resumed, and the rows must catch up
-            self._holdings.answer(request.steps, None)
+            own = request.query.own_steps if request.query and answered.query else ()
+            self._holdings.answer((*request.steps, *own), None)
         self._advance(request, digest, answered.spend)
         self._in_step = True
         return answered
@@ -137,8 +138,11 @@ class Door:
         return Answered(request.number, name, spend, digest, roster, len(message), message)
 
     def _objection(self, request: Request, query: Query | None) -> Reason | None:
-        if self._terms.budget and not all(isinstance(s, PRIVATE_STEPS) for s in request.steps):
+        steps = (*request.steps, *(query.own_steps if query else ()))
+        if self._terms.budget and not all(isinstance(step, PRIVATE_STEPS) for step in steps):
             return Reason.NOT_PRIVATE
+        if any(step.shows_peers for step in steps) and not self._policy.allow_model_to_peers:
+            return Reason.PEERS
         if query is None:
             return None
         return self._policy.objection_to_answer(

@@ -1,6 +1,7 @@
 """A bank's rows in partitions, and the adding up of their answers. Nothing here is masked yet."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Protocol
 
@@ -11,6 +12,8 @@ from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Query, Step
 from ringfence.federation.terms import Terms
 from ringfence.kernels import THREADS, threaded
+from ringfence.models.blend import Blend
+from ringfence.models.neural.base import Neural
 from ringfence.privacy.clipping import clip
 from ringfence.privacy.masks import add_up
 
@@ -24,6 +27,8 @@ class RowSource(Protocol):
 
     def margins(self) -> np.ndarray: ...
 
+    def personal(self, shared: Blend) -> Blend: ...
+
 
 class Holdings:
     def __init__(self, rows: Rows, terms: Terms, *, threads: int = THREADS) -> None:
@@ -35,9 +40,13 @@ class Holdings:
         ends = np.linspace(0, len(rows), n_parts + 1).astype(int)
         shared = terms.shared_features
         self._parts = [Partition(rows, shared, slice(*span)) for span in pairwise(ends)]
+        self._whole = partial(Partition, rows, shared)
 
     def answer(self, steps: Sequence[Step], query: Query | None) -> np.ndarray:
         """Take the steps, then answer. A private run clips each row's or account's share."""
+        steps = (*steps, *(query.own_steps if query else ()))
+        if len(self._parts) > 1 and any(step.needs_all_rows for step in steps):
+            self._parts = [self._whole()]
 
         def work(part: Partition) -> np.ndarray:
             for step in steps:
@@ -53,6 +62,12 @@ class Holdings:
 
     def margins(self) -> np.ndarray:
         return np.concatenate([part.margins for part in self._parts])
+
+    def personal(self, shared: Blend) -> Blend:
+        """The shared model as this bank uses it. Only a network changes, and it must stay here."""
+        own = self._parts[0].own_fields
+        parts = (part.having(**own) if isinstance(part, Neural) else part for part in shared.parts)
+        return Blend(shared.bias, tuple(parts))
 
     def _clipped_answer(self, part: Partition, query: PrivateQuery) -> np.ndarray:
         shares = query.shares(part)

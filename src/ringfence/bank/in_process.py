@@ -13,6 +13,7 @@ from ringfence.bank.policy import OWNER_OF_ALL_FILES
 from ringfence.data.rows import Rows
 from ringfence.federation.terms import Terms
 from ringfence.kernels import THREADS, threaded
+from ringfence.models.blend import Blend
 from ringfence.privacy.keys import Identity, RunKey
 from ringfence.privacy.ledger import Answered, Ledger
 
@@ -63,6 +64,10 @@ class InProcess:
         """What the run left at each bank. This stands for each bank reading its own."""
         self.federation.flush()
         return {bank: holdings.margins() for bank, holdings in self._holdings.items()}
+
+    def personal(self, bank: str, shared: Blend) -> Blend:
+        """The shared model as one bank uses it, once `margins` has ended the run."""
+        return self._holdings[bank].personal(shared)
 
     @contextmanager
     def charged_to(self, ledger: Ledger | None) -> Iterator[None]:

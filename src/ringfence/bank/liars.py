@@ -12,6 +12,7 @@ from ringfence.data.rows import Rows
 from ringfence.errors import RingfenceError
 from ringfence.federation.queries import Query, Step, to_integers
 from ringfence.federation.terms import Terms
+from ringfence.models.blend import Blend
 
 Lie = Literal["flip-signs", "flip-labels", "scale", "noise", "shift"]
 
@@ -95,3 +96,6 @@ class Liar:
 
     def margins(self) -> np.ndarray:
         return self.honest.margins()
+
+    def personal(self, shared: Blend) -> Blend:
+        return self.honest.personal(shared)

@@ -13,6 +13,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     most_epsilon_in_total: float | None = 5.0
     allow_exact_sums: bool = False
     allow_exact_single_answers: bool = False
+    allow_model_to_peers: bool = False
     fewest_members: int = 2
     fewest_colluders: int = 1
 
@@ -51,6 +52,7 @@ OWNER_OF_ALL_FILES = Policy(
     most_epsilon_in_total=None,
     allow_exact_sums=True,
     allow_exact_single_answers=True,
+    allow_model_to_peers=True,
     fewest_members=1,
     fewest_colluders=0,
 )

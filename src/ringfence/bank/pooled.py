@@ -10,6 +10,7 @@ from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.federation.queries import PrivateQuery, Query, Step
 from ringfence.federation.terms import Roster, Terms
+from ringfence.models.blend import Blend
 from ringfence.privacy.noise import discrete_gaussian
 
 
@@ -48,3 +49,7 @@ class Pooled:
     def margins(self) -> np.ndarray:
         self.sum(None)
         return self._holdings.margins()
+
+    def personal(self, shared: Blend) -> Blend:
+        self.sum(None)
+        return self._holdings.personal(shared)

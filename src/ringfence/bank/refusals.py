@@ -23,6 +23,10 @@ class Reason(Enum):
         "the answer would show its own exact figures, which needs a second opt-in. Add banks, "
         "drop --exact or --aggregate, or ask it to opt in"
     )
+    PEERS = (
+        "the strategy shows its model to the other banks, which its policy does not allow. "
+        "Choose another strategy, or ask it to set allow_model_to_peers"
+    )
     MEMBERS = "the roster has too few members, or one that it does not trust"
     COLLUDERS = "the run allows for fewer colluders than its policy asks"
     KEY = "a mask key is not signed by the member that it claims to be from"
@@ -30,6 +34,7 @@ class Reason(Enum):
     ABSENT = "its file does not have these columns"
     ROLES = "the job's account or time is not the column that its policy names"
     VERSION = "it runs another version of Ringfence"
+    NEURAL = "it lacks `pip install 'ringfence[neural]'`, or the GPU that the job asks for"
     DATA = "its file does not fit the job. Its own log says why"
     DATA_CHANGED = "its data or the run's terms have changed since the run began. Start a new run"
 

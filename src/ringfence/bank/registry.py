@@ -11,6 +11,8 @@ from ringfence.federation.queries import Query, Step
 from ringfence.federation.terms import Roster
 from ringfence.learn import bins, calibration, catalog, categories, census, logistic, sketch
 from ringfence.learn.boosting import queries as boosting
+from ringfence.learn.neural import private as private_network
+from ringfence.learn.neural import queries as network
 from ringfence.learn.private import descent, trees
 
 QUERIES: tuple[type[Query], ...] = (
@@ -24,6 +26,10 @@ QUERIES: tuple[type[Query], ...] = (
     logistic.NewtonSums,
     descent.ClippedGradient,
     trees.LeafSums,
+    network.ModelUpdate,
+    network.HeldOutLoss,
+    network.FraudDistances,
+    private_network.NetworkGradient,
     calibration.ScoreCounts,
     calibration.PositiveAmounts,
 )
@@ -33,6 +39,8 @@ PRIVATE_STEPS: tuple[type[Step], ...] = (
     descent.SetBasis,
     descent.SetCurves,
     trees.AddTrees,
+    private_network.SetInputs,
+    private_network.SetNetwork,
     catalog.Rescale,
 )
 STEPS: tuple[type[Step], ...] = (
@@ -43,6 +51,10 @@ STEPS: tuple[type[Step], ...] = (
     boosting.AddFoldTrees,
     boosting.FinishBoosting,
     logistic.SetFoldWeights,
+    network.StartNetwork,
+    network.Adopt,
+    network.KeepBest,
+    network.FinishNetwork,
 )
 
 if TYPE_CHECKING:

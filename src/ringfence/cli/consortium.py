@@ -136,6 +136,7 @@ def keys(name: Annotated[str, Argument(help="The bank's name.")], out: o.OutFold
 def start_bank(
     kit: KitFolder,
     data: Annotated[Path, Option(help="The bank's rows.", metavar="FILE")],
+    edges: Annotated[Path | None, Option(help="Edges between them.", metavar="FILE")] = None,
     out: Annotated[
         Path | None, Option(help="Where models go.  [default: KIT/runs]", metavar="DIR")
     ] = None,
@@ -144,7 +145,7 @@ def start_bank(
     opened = _flare_kit(kit, "bank")
     from ringfence.consortium import hosts
 
-    hosts.start_bank(opened, data, out)
+    hosts.start_bank(opened, data, out, edges)
 
 
 @member.command(epilog="Example: ringfence bank ledger kits/north")

@@ -28,4 +28,7 @@ OutFolder = Annotated[Path, Option(help="The folder to write to.", metavar="DIR"
 AlertBudget = Annotated[float, Option(help="The share of rows that can be looked at.")]
 ModelFile = Annotated[Path, Argument(help="A .model file.", metavar="MODEL")]
 DataFile = Annotated[Path, Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx.", metavar="FILE")]
+Edges = Annotated[
+    list[Path] | None, Option(help="New edges, for a model trained on a graph.", metavar="FILE")
+]
 History = Annotated[Path | None, Option(help="Earlier rows, for history features.", metavar="FILE")]

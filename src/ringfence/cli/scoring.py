@@ -19,14 +19,17 @@ def score(
     file: o.DataFile,
     out: Annotated[Path, Option(help="A .csv or .parquet file.", metavar="FILE")],
     history: o.History = None,
+    edges: o.Edges = None,
     reasons: Annotated[bool, Option("--reasons", help="Add each row's main reasons.")] = False,
 ) -> None:
     """Give each row a probability, a risk and an action."""
     from ringfence.data.writing import check_writable, write_table
 
     check_writable(out)
-    _require_distinct(out, model, file, history)
-    scores = ringfence.load(model).score_table(file, history=history, with_reasons=reasons)
+    _require_distinct(out, model, file, history, *(edges or ()))
+    scores = ringfence.load(model).score_table(
+        file, history=history, edges=edges, with_reasons=reasons
+    )
     write_table(scores, out, spreadsheet_safe=True)
     counts = dict(scores["action"].value_counts(sort=True).iter_rows())
     actions = "".join(f", {n:,} {action}" for action, n in counts.items())
@@ -38,6 +41,7 @@ def evaluate(
     model: o.ModelFile,
     file: o.DataFile,
     history: o.History = None,
+    edges: o.Edges = None,
     alert_budget: o.AlertBudget = 0.01,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -47,7 +51,9 @@ def evaluate(
     from ringfence.cli import display
 
     loaded = ringfence.load(model)
-    found = ringfence.evaluate(loaded, file, history=history, alert_budget=alert_budget)
+    found = ringfence.evaluate(
+        loaded, file, history=history, edges=edges, alert_budget=alert_budget
+    )
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
     else:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import ringfence
 from ringfence.cli import options as o
 from ringfence.cli.serving import Port
+from ringfence.errors import RingfenceError
 
 commands = typer.Typer()
 
@@ -69,7 +70,22 @@ def train(
     banks: Annotated[list[Path], Argument(help="One file for each bank.", metavar="FILE...")],
     out: o.OutFolder,
     label: o.Label = None,
-    model: Annotated[str, Option(help="trees or logistic.", metavar="NAME")] = "trees",
+    model: Annotated[
+        str, Option(help="trees, logistic, mlp, fedgat-dcnn or er-gnn.", metavar="NAME")
+    ] = "trees",
+    settings: Annotated[
+        list[str] | None, Option("--set", help="One of the model's settings.", metavar="NAME=VALUE")
+    ] = None,
+    device: Annotated[str, Option(help="cpu or cuda, for neural models.", metavar="NAME")] = "cpu",
+    edges: Annotated[
+        list[str] | None, Option(help="Edges between rows' ids.", metavar="[BANK=]FILE")
+    ] = None,
+    link: Annotated[
+        str, Option(help="Columns in which equal values link rows.", metavar="A,B")
+    ] = "",
+    start: Annotated[
+        Path | None, Option(help="A neural model to go on training from.", metavar="MODEL")
+    ] = None,
     epsilon: Annotated[
         float | None, Option(help="The privacy budget of the whole run.  [default: 1]")
     ] = None,
@@ -113,9 +129,25 @@ def train(
     label_delay: o.LabelDelay = None,
 ) -> None:
     """Train a shared model and each bank's own, and report the gain."""
-    settings: dict[str, Any] = dict(locals())
+    options: dict[str, Any] = dict(locals())
+    options |= {"settings": _assignments(settings or []), "edges": _edge_files(edges or [])}
     from ringfence.cli import display
 
     with display.progress_bars() as progress:
-        run = ringfence.train(**settings, progress=progress)
+        run = ringfence.train(**options, progress=progress)
     display.show_run(run.report, out)
+
+
+def _assignments(texts: list[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise RingfenceError("--set takes a name and a value, as in --set rounds=20.")
+    return {name.strip(): value.strip() for name, value in (t.split("=", 1) for t in texts)}
+
+
+def _edge_files(texts: list[str]) -> list[str] | dict[str, list[str]]:
+    named = [text.split("=", 1) for text in texts if "=" in text and not Path(text).exists()]
+    if not named:
+        return texts
+    if len(named) < len(texts):
+        raise RingfenceError("Name the bank in every --edges, as in north=edges.csv, or in none.")
+    return {bank: [file for owner, file in named if owner == bank] for bank, _ in named}

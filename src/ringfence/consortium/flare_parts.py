@@ -19,7 +19,13 @@ from nvflare.apis.signal import Signal
 
 from ringfence.consortium.checkpoints import Checkpoint
 from ringfence.consortium.conductor import Conductor
-from ringfence.consortium.flare_settings import DATA_VARIABLE, KIT_VARIABLE, OUT_VARIABLE, TOPIC
+from ringfence.consortium.flare_settings import (
+    DATA_VARIABLE,
+    EDGES_VARIABLE,
+    KIT_VARIABLE,
+    OUT_VARIABLE,
+    TOPIC,
+)
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.member import Member
 from ringfence.consortium.messages import Reply
@@ -76,7 +82,9 @@ class RingfenceExecutor(Executor):
     def __init__(self) -> None:
         super().__init__()
         kit = Kit(Path(os.environ[KIT_VARIABLE]))
-        self._member = Member(kit, Path(os.environ[DATA_VARIABLE]), Path(os.environ[OUT_VARIABLE]))
+        data, out = Path(os.environ[DATA_VARIABLE]), Path(os.environ[OUT_VARIABLE])
+        edges = os.environ.get(EDGES_VARIABLE)
+        self._member = Member(kit, data, out, Path(edges) if edges else None)
         self._worker = ThreadPoolExecutor(1)
         self._lock = threading.Lock()
         self._latest: tuple[bytes, Future[Reply]] | None = None

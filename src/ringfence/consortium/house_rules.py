@@ -7,8 +7,10 @@ import msgspec
 
 from ringfence.bank.policy import Policy
 from ringfence.bank.refusals import Reason, RefusalError
+from ringfence.data.graph.averages import with_relations
 from ringfence.data.inference import declared_schema
 from ringfence.data.roles import Roles, fold
+from ringfence.data.schema import Relations
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
 
@@ -25,6 +27,9 @@ most_epsilon_in_total = 5.0
 # Exact answers have no noise, so nothing limits what they imply about the rows.
 allow_exact_sums = false
 allow_exact_single_answers = false
+
+# The strategies fedfomo and apple pass this bank's model to the other banks.
+allow_model_to_peers = false
 
 fewest_members = {fewest}
 fewest_colluders = 1
@@ -59,10 +64,11 @@ class HouseRules(Policy, frozen=True, kw_only=True):
         if bank not in terms.banks or not set(terms.banks) <= self.members.keys():
             raise RefusalError(bank, Reason.MEMBERS)
         # Worked out again, or a feature that mixes accounts could be passed off as harmless.
-        if declared_schema(roles) != terms.schema:
+        if with_relations(declared_schema(roles), terms.schema.relations) != terms.schema:
             raise RefusalError(bank, Reason.MALFORMED)
         offered = {fold(name) for name in self.columns}
-        if withheld := [name for name in named_columns(roles) if fold(name) not in offered]:
+        named = named_columns(roles, terms.schema.relations)
+        if withheld := [name for name in named if fold(name) not in offered]:
             raise RefusalError(bank, Reason.COLUMNS, withheld)
         if not self._roles_fit(roles, private=terms.budget is not None):
             raise RefusalError(bank, Reason.ROLES)
@@ -78,8 +84,9 @@ class HouseRules(Policy, frozen=True, kw_only=True):
         )
 
 
-def named_columns(roles: Roles) -> list[str]:
-    return list(dict.fromkeys((*roles.columns().values(), *roles.types)))
+def named_columns(roles: Roles, relations: Relations | None = None) -> list[str]:
+    links = relations.links if relations else ()
+    return list(dict.fromkeys((*roles.columns().values(), *roles.types, *links)))
 
 
 def read_rules(path: Path) -> HouseRules:

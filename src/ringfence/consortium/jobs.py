@@ -8,11 +8,13 @@ import msgspec
 
 from ringfence.data.inference import declared_schema
 from ringfence.data.roles import resolve_roles
+from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.federation.rules import Rule
 from ringfence.federation.terms import Terms
 from ringfence.learn.thresholds import Tuning
 from ringfence.models.record import Goal
+from ringfence.workflows.graphs import with_graph_roles
 from ringfence.workflows.plan import Plan, choose_budget, parse_period
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
@@ -31,6 +33,10 @@ class _Training(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     banks: tuple[str, ...] = ()
     model: str = "trees"
+    settings: dict[str, Any] = {}
+    device: str = "cpu"
+    link: tuple[str, ...] = ()
+    relations: tuple[str, ...] = ()  # the kinds of edge to read from the banks' own edge files
     epsilon: float | None = None
     delta: float | None = None
     exact: bool = False
@@ -49,11 +55,15 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     banks: tuple[str, ...]  # none named means all members
     patience: Patience
 
+    @property
+    def schema(self) -> Schema:
+        return self.plan.with_graph(declared_schema(self.plan.roles))
+
     def terms(self, members: tuple[str, ...]) -> Terms:
         banks = self.banks or members
         if len(set(banks)) < max(len(banks), 2) or not set(banks) <= set(members):
             raise RingfenceError(f"A job's banks must be two or more of: {', '.join(members)}.")
-        return self.plan.terms(banks, declared_schema(self.plan.roles))
+        return self.plan.terms(banks, self.schema)
 
 
 def read_job(path: Path) -> Job:
@@ -66,7 +76,7 @@ def read_job(path: Path) -> Job:
 def _to_job(settings: dict[str, Any]) -> Job:
     training = msgspec.convert(settings.pop("training", {}), _Training)
     patience = msgspec.convert(settings.pop("patience", {}), Patience)
-    roles = resolve_roles(None, **settings)
+    roles = with_graph_roles(resolve_roles(None, **settings), training.link, ())
     if not roles.types:
         raise RingfenceError('List the features under [types], as in amount = "number".')
     plan = Plan(
@@ -81,5 +91,9 @@ def _to_job(settings: dict[str, Any]) -> Job:
             goal=training.tune, alert_budget=training.alert_budget, review_cost=training.review_cost
         ),
         seed=training.seed,
+        settings=training.settings,
+        device=training.device,
+        links=training.link,
+        relations=tuple(name.casefold() for name in training.relations),
     )
     return Job(plan=plan, banks=training.banks, patience=patience)

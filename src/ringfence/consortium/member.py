@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from ringfence.bank.door import Door
 from ringfence.bank.holdings import Holdings
@@ -18,10 +19,13 @@ from ringfence.consortium.kits import Kit, write_secret
 from ringfence.consortium.messages import VERSION, Ask, Envelope, Finish, Join, Meet, Message, Reply
 from ringfence.consortium.outcome import keep_outcome
 from ringfence.data.columns import header
+from ringfence.data.graph.edges import read_edges
 from ringfence.data.preparation import prepare
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
+from ringfence.learn.catalog import ALGORITHMS
+from ringfence.learn.neural.task import require_device
 from ringfence.privacy.keys import RunKey
 from ringfence.privacy.ledger import Answered, Ledger, require_room
 from ringfence.workflows.intake import Intake, within
@@ -55,8 +59,8 @@ class _Run:
 
 
 class Member:
-    def __init__(self, kit: Kit, data: Path, out: Path) -> None:
-        self._kit, self._data, self._out = kit, data, out
+    def __init__(self, kit: Kit, data: Path, out: Path, edges: Path | None = None) -> None:
+        self._kit, self._data, self._out, self._edges = kit, data, out, edges
         self._bank = kit.about.name
         self._run: _Run | None = None
 
@@ -99,6 +103,8 @@ class Member:
         if not self._is_paid(terms):
             debits = [*ledger.debits(), terms.debit(self._bank)]
             require_room(debits, [self._bank], rules.most_epsilon_in_total)
+        if ALGORITHMS[plan.model].neural:
+            self._require_pytorch(plan.device)
         intake = self._take_in(terms)
         holdings = Holdings(intake.rows[self._bank], terms)
         door = Door(
@@ -113,13 +119,20 @@ class Member:
         log.info("Joined run %s with %s.", terms.run, ", ".join(terms.banks))
         return _Run(terms, plan, rules, intake, holdings, door)
 
+    def _require_pytorch(self, device: str) -> None:
+        try:
+            require_device(device)
+        except RingfenceError as error:
+            raise RefusalError(self._bank, Reason.NEURAL) from error
+
     def _take_in(self, terms: Terms) -> Intake:
         """Read once, so that the rows stay as they are for the whole run."""
         try:
             frame = read_table(self._data)
-            absent = [n for n in named_columns(terms.schema.roles) if n not in header(frame)]
+            named = named_columns(terms.schema.roles, terms.schema.relations)
+            absent = [n for n in named if n not in header(frame)]
             if not absent:
-                rows, summary = prepare(frame, terms.schema)
+                rows, summary = prepare(frame, terms.schema, edges=self._read_edges(terms))
         except (RingfenceError, OSError) as error:
             raise RefusalError(self._bank, Reason.DATA) from error
         if absent:
@@ -129,10 +142,19 @@ class Member:
             terms.schema, {self._bank: within(rows, terms.period)}, {self._bank: summary}, []
         )
 
+    def _read_edges(self, terms: Terms) -> pl.DataFrame | None:
+        """Those of the relations that the job names."""
+        if not (wanted := terms.schema.relations.edges if terms.schema.relations else ()):
+            return None
+        if (edges := read_edges(self._edges, self._data)) is None:
+            raise RingfenceError("The job reads edges. Start the bank with --edges.")
+        return edges.filter(pl.col("relation").is_in(wanted))
+
     def _run_key(self, terms: Terms, intake: Intake) -> RunKey:
         """A resumed run gets its key back, if its terms and rows are what they were."""
         rows, digest = intake.rows[self._bank], hashlib.sha256(encode(terms))
-        for array in (rows.keys, rows.features):
+        edges = rows.around.graph.edges if rows.around else ()
+        for array in (rows.keys, rows.features, *edges):
             digest.update(np.ascontiguousarray(array).data)
         path = self._kit.folder / "run-keys" / terms.run
         if not path.exists():

@@ -33,9 +33,10 @@ def keep_outcome(
     folder = out / terms.run
     shared.save(folder / "shared.model")
 
-    margins = _vouched(holdings.margins(), shared.blend.margins(rows.features))
+    personal = holdings.personal(shared.blend)
+    margins = _vouched(holdings.margins(), personal.margins(rows.features, rows.around))
     alone = fit_alone(rows, terms.schema, plan)
-    blended = join(rows, alone, shared.blend, margins, plan, private=terms.budget is not None)
+    blended = join(rows, alone, personal, margins, plan, private=terms.budget is not None)
     models = {bank: own_model(bank, blended, shared, terms, plan)}
     tested = out_of_fold(intake.rows, {bank: {"alone": alone, "federated": blended}})
     asked, spent = ledger.answers(terms.run, bank), {bank: ledger.spent(bank)}

@@ -12,6 +12,7 @@ from ringfence.data.encoding import (
     encode_times,
     fill_history,
 )
+from ringfence.data.graph.building import connect
 from ringfence.data.hashing import identities, row_keys
 from ringfence.data.labels import UNLABELLED
 from ringfence.data.roles import Roles
@@ -38,6 +39,7 @@ def prepare(
     *,
     drop_duplicates: bool = True,
     history: pl.DataFrame | None = None,
+    edges: pl.DataFrame | None = None,
 ) -> tuple[Rows, FileSummary]:
     """The table's labelled rows, in order and each once, and an account of the others.
 
@@ -57,6 +59,7 @@ def prepare(
     distinct = first_occurrences(frame, keys) if drop_duplicates else np.ones(len(keys), bool)
     fill_history(features, frame, schema, history, distinct)
     kept = np.flatnonzero(distinct & (labels != UNLABELLED))
+    around = connect(frame, features, schema, edges, labels=labels, counted=distinct)
     rows = Rows(
         features=_keep_in_place(features, kept),
         labels=labels[kept].view(np.uint8),
@@ -64,6 +67,7 @@ def prepare(
         units=units[kept],
         times=None if times is None else times[kept],
         amounts=None if roles.amount is None else encode_amounts(frame, roles)[kept],
+        around=around and around.take(kept),
     )
     n_distinct = int(np.count_nonzero(distinct))
     return rows, FileSummary(

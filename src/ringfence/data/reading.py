@@ -11,6 +11,7 @@ import polars as pl
 from ringfence.data.columns import blaming, header
 from ringfence.data.conventions import standardise
 from ringfence.data.delimited import read_grid
+from ringfence.data.graph.matlab import read_nodes
 from ringfence.data.json_lines import from_values, read_records
 from ringfence.data.layout import require_few_columns, table_from_grid
 from ringfence.data.workbooks import read_sheet
@@ -135,4 +136,5 @@ _READERS: dict[str, Callable[[Path], pl.DataFrame]] = {
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json),
     ".xlsx": _read_workbook,
+    ".mat": read_nodes,
 }

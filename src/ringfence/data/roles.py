@@ -146,7 +146,7 @@ def _as_field(key: str, value: Any) -> Any:
     if key in COLUMN_ROLES:
         return _as_word(key, value)
     if key in ("positive", "ignore"):
-        return _as_words(key, value)
+        return as_words(key, value)
     if key in ("label_delay", "time_unit"):
         return parse_duration(value)
     if key != "types":
@@ -157,7 +157,7 @@ def _as_field(key: str, value: Any) -> Any:
     return {str(name): kind for name, kind in value.items()}
 
 
-def _as_words(key: str, value: Any) -> tuple[str, ...]:
+def as_words(key: str, value: Any) -> tuple[str, ...]:
     """Text is split at commas. The items of a list are not, so they may hold one."""
     if isinstance(value, str):
         value = value.split(",")

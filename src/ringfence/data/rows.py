@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from ringfence.data.graph.nodes import Neighbourhood
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rows:
@@ -16,17 +18,22 @@ class Rows:
     units: np.ndarray  # uint64 hash of the row's account, or its key where there is none
     times: np.ndarray | None = None  # float64 seconds since 1970
     amounts: np.ndarray | None = None  # float32
+    around: Neighbourhood | None = None  # their neighbours, if the schema has relations
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, index: np.ndarray) -> "Rows":
         """The rows at the given positions."""
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Rows(**{k: v.take(index, axis=-1) for k, v in arrays.items() if v is not None})
+        arrays = {name: getattr(self, name).take(index, axis=-1) for name in self._arrays()}
+        return Rows(**arrays, around=self.around and self.around.take(index))
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
         """The rows of all parts, one after the other."""
-        names = [field.name for field in fields(cls) if getattr(parts[0], field.name) is not None]
-        return cls(**{n: np.concatenate([getattr(p, n) for p in parts], axis=-1) for n in names})
+        names, graphs = parts[0]._arrays(), [part.around for part in parts if part.around]
+        arrays = {n: np.concatenate([getattr(p, n) for p in parts], axis=-1) for n in names}
+        return cls(**arrays, around=Neighbourhood.join(graphs) if graphs else None)
+
+    def _arrays(self) -> list[str]:
+        return [f.name for f in fields(self) if isinstance(getattr(self, f.name), np.ndarray)]

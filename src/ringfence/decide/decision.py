@@ -103,7 +103,7 @@ class Decider:
         if self.model is None:
             return [None] * len(records)
         rows = list(map(self._encode, records, histories))
-        assessments = list(map(self.model.assess, rows))
+        assessments = list(map(self.model.assess, rows, records))
         return [
             ModelResult(
                 version=self.model.version,

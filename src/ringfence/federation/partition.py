@@ -21,6 +21,10 @@ class Partition:
         self.amounts = None if rows.amounts is None else rows.amounts[span]
         # The log-odds of the model so far. A learner that can leaves them out of fold.
         self.margins = np.zeros(len(self.labels))
+        self.n_features = len(rows.features)
+        self.around = rows.around if len(self) == len(rows) else None
+        # What the shared network becomes at this bank: personal weights, and reference rows.
+        self.own_fields: dict[str, object] = {}
         self._states: dict[type, Any] = {}
 
     def __len__(self) -> int:
@@ -28,6 +32,11 @@ class Partition:
 
     def column(self, feature: int) -> np.ndarray:
         return self._columns[feature]
+
+    def matrix(self) -> np.ndarray:
+        """(n_features, n_rows), with gaps for the features that may not be shared."""
+        gaps = np.full(len(self), np.nan, np.float32)
+        return np.array([self._columns.get(feature, gaps) for feature in range(self.n_features)])
 
     @cached_property
     def accounts(self) -> np.ndarray:

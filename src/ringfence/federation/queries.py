@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,6 +18,13 @@ _MOST_ROWS = 2**30
 class Step(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
     """A change to the run's state. What it does to a row may depend on that row alone."""
 
+    needs_all_rows: ClassVar[bool] = False  # in one partition, to train on; only in exact runs
+
+    @property
+    def shows_peers(self) -> bool:
+        """Whether it starts a method that passes a bank's model on to the other banks."""
+        return False
+
     def apply(self, part: Partition) -> None:
         raise NotImplementedError
 
@@ -32,6 +39,11 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_
     def size(self) -> int:
         """The length of the answer."""
         raise NotImplementedError
+
+    @property
+    def own_steps(self) -> tuple[Step, ...]:
+        """Steps that only the banks which are asked take, before they answer."""
+        return ()
 
     @property
     def row_limit(self) -> float:

@@ -40,7 +40,7 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         return tuple(
             index
             for index, feature in enumerate(self.schema.features)
-            if self.budget is None or feature.source != "network"
+            if self.budget is None or feature.source not in ("network", "graph")
         )
 
     def bank_noise(self, spend: float, n_banks: int) -> float:

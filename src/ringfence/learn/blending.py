@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ringfence.data.graph.nodes import Graph
 from ringfence.data.rows import Rows
 from ringfence.learn.mixing import fit_mix
 from ringfence.learn.thresholds import Scored, Tuning, tune_threshold
@@ -20,6 +21,7 @@ class Blended(NamedTuple):
     margins: np.ndarray
     threshold: float
     shared_weight: float
+    graph: Graph | None = None  # the bank's, in which new rows find their neighbours
 
 
 def blend_models(
@@ -39,6 +41,7 @@ def blend_models(
         mixed,
         own_threshold(rows, mixed, tuning),
         float(weights[1] / (weights.sum() or 1)),
+        rows.around.graph if rows.around else None,
     )
 
 

@@ -10,7 +10,11 @@ from ringfence.learn.boosting.fit import fit_trees
 from ringfence.learn.calibration import calibrate
 from ringfence.learn.census import Census, take_census
 from ringfence.learn.logistic import fit_logistic
+from ringfence.learn.neural.fit import fit_attention, fit_mlp, fit_relational
+from ringfence.learn.neural.private import fit_private_mlp
+from ringfence.learn.neural.settings import AttentionSettings, MlpSettings, RelationalSettings
 from ringfence.learn.private.fit import fit_private_logistic, fit_private_trees
+from ringfence.learn.settings import Settings
 from ringfence.learn.thresholds import Tuning
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend
@@ -21,13 +25,21 @@ Learner = Callable[[Training, Census], Blend]
 
 class Algorithm(NamedTuple):
     exact: Learner
-    private: Learner
+    private: Learner | None
     self_calibrated: bool = False  # true of the exact shared fit, which then stays as it is
+    settings: type[Settings] = Settings
+    neural: bool = False  # banks train it locally, so the result depends on who holds the rows
+    needs_graph: bool = False
 
 
 ALGORITHMS = {
     "trees": Algorithm(fit_trees, fit_private_trees),
     "logistic": Algorithm(fit_logistic, fit_private_logistic, self_calibrated=True),
+    "mlp": Algorithm(fit_mlp, fit_private_mlp, settings=MlpSettings, neural=True),
+    "fedgat-dcnn": Algorithm(fit_attention, None, settings=AttentionSettings, neural=True),
+    "er-gnn": Algorithm(
+        fit_relational, None, settings=RelationalSettings, neural=True, needs_graph=True
+    ),
 }
 
 
@@ -49,11 +61,24 @@ def require_algorithm(name: str) -> None:
         raise RingfenceError(f"There is no model {name!r}. Choose from {', '.join(ALGORITHMS)}.")
 
 
+def private_learner(name: str, settings: Settings | None) -> Learner:
+    learner = ALGORITHMS[name].private
+    objection = settings.objection_to_privacy() if settings else None
+    if learner is None or objection:
+        raise RingfenceError(
+            f"Across banks, {objection or name} has no privacy guarantee. Add --exact to train it "
+            "with masks and no noise, or choose another model."
+        )
+    return learner
+
+
 def fit(name: str, training: Training, tuning: Tuning) -> Fitted:
     """Train and calibrate a model. The rows are left with its calibrated margins."""
-    algorithm, census = ALGORITHMS[name], take_census(training)
+    algorithm = ALGORITHMS[name]
+    learner = private_learner(name, training.settings) if training.private else algorithm.exact
+    census = take_census(training)
     if census.rarer and training.federation.terms.shared_features:
-        model = (algorithm.private if training.private else algorithm.exact)(training, census)
+        model = learner(training, census)
     else:  # with one label only, there is nothing to learn but that
         model = Blend(census.log_odds)
         training.federation.tell(Rescale(slope=0.0, shift=model.bias))

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from ringfence.federation.protocol import Estimate, Federation, estimate
 from ringfence.federation.queries import PrivateQuery
+from ringfence.learn.settings import Settings
 from ringfence.models.blend import Blend
+from ringfence.models.neural.base import Neural
 from ringfence.models.record import Round
 
 # Told of each round, the most rounds there may be, and how to get the model as it then stood.
 Watcher = Callable[[Round, int, Callable[[], Blend]], None]
+
+Kind = TypeVar("Kind", bound=Settings)
 
 
 @dataclass(kw_only=True)
@@ -20,6 +25,9 @@ class Training:
     seed: int = 0
     own: bool = False  # a bank's model of its own rows, which may be few
     watcher: Watcher | None = None
+    settings: Settings | None = None
+    device: str = "cpu"
+    start: Neural | None = None  # a network to go on from
     spent: float = 0.0
     rounds: list[Round] = field(default_factory=list)
 
@@ -31,6 +39,9 @@ class Training:
     def robust(self) -> bool:
         """Whether two sums may come from different banks, because some were left out."""
         return self.federation.terms.rule != "sum"
+
+    def settings_as(self, kind: type[Kind]) -> Kind:
+        return self.settings if isinstance(self.settings, kind) else kind()
 
     def features(self, *, categories: bool) -> list[int]:
         """The features that may be shared: the categories, or else all the others."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
-from ringfence.models.additive import Curve
+from ringfence.models.additive import Additive, Curve
 from ringfence.models.forest import Forest
 from ringfence.models.model import Model
 
@@ -46,7 +46,7 @@ def _trees(model: Model) -> list[_Node]:
     for part in model.blend.parts:
         if isinstance(part, Forest):
             trees += [_symmetric(part, tree, 0, 0) for tree in range(len(part.leaves))]
-        elif not part.slopes.any():
+        elif isinstance(part, Additive) and not part.slopes.any():
             trees += [_stepped(curve) for curve in part.curves()]
         else:
             raise RingfenceError(

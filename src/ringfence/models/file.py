@@ -6,9 +6,12 @@ from pathlib import Path
 import msgspec
 
 from ringfence.arrays import pack_array, unpack_array
+from ringfence.data.graph.averages import check_relations
+from ringfence.data.graph.nodes import Graph
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.models.blend import Blend
+from ringfence.models.neural.relational import Relational
 from ringfence.models.record import Record
 
 FORMAT = "ringfence-model"
@@ -16,16 +19,23 @@ FORMAT_VERSION = 1
 LARGEST_FILE = 256 * 2**20
 
 
-class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_defaults=True):
     schema: Schema
     record: Record
     threshold: float
     blend: Blend
+    graph: Graph | None = None  # only in a bank's own model
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold < 1:
             raise ValueError("expected a threshold between 0 and 1")
         self.blend.check(len(self.schema.features))
+        check_relations(self.schema)
+        if self.graph is not None:
+            self.graph.check(self.schema)
+        for part in self.blend.parts:
+            if isinstance(part, Relational):
+                part.check_relations(self.schema)
 
 
 class _Envelope(msgspec.Struct):
@@ -37,6 +47,11 @@ class _Envelope(msgspec.Struct):
 
 def to_bytes(contents: Contents) -> bytes:
     body = msgspec.json.encode(contents, enc_hook=pack_array)
+    if len(body) > LARGEST_FILE - 1024:
+        raise RingfenceError(
+            f"The model would be over {LARGEST_FILE >> 20} MB, as it holds the bank's graph. "
+            "Train on fewer rows or edges."
+        )
     checksum = hashlib.sha256(body).hexdigest()
     return msgspec.json.encode(_Envelope(FORMAT, FORMAT_VERSION, checksum, msgspec.Raw(body)))
 

@@ -1,7 +1,7 @@
 """A trained model, as users hold it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from os import PathLike
@@ -13,18 +13,23 @@ import polars as pl
 
 from ringfence.data.columns import column, header
 from ringfence.data.encoding import RecordEncoder, encode
+from ringfence.data.graph.building import connect, connect_record
+from ringfence.data.graph.edges import read_edges
+from ringfence.data.graph.nodes import Neighbourhood
 from ringfence.data.reading import as_frame, lone_row
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.models import file
 from ringfence.models.blend import probabilities
-from ringfence.models.reasons import Reason, reasons
+from ringfence.models.neighbours import neighbour_reasons
+from ringfence.models.reasons import MOST_REASONS, Reason, reasons
 from ringfence.models.risk import band, risk_score, to_risk, to_risks
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Table: TypeAlias = "pl.DataFrame | pd.DataFrame | str | PathLike[str]"
+Edges: TypeAlias = "Table | Sequence[Table] | None"
 
 _ACTIONS = [band(risk).action for risk in range(101)]
 _ROWS_EXPLAINED_AT_ONCE = 16384
@@ -36,11 +41,16 @@ class Assessment(NamedTuple):
     reasons: list[Reason]
 
 
+class _Encoded(NamedTuple):
+    x: np.ndarray  # (n_features, n_rows)
+    around: Neighbourhood | None
+
+
 class Model:
     """Scores and explains tables: a Polars or pandas frame, or a file's path.
 
     Columns are found by name. `history` is a table of earlier rows, for a model that was trained
-    with `time` and `account` or `counterparty`.
+    with `time` and `account` or `counterparty`. `edges` are new edges, for one trained on a graph.
     """
 
     classes_ = np.array([0, 1])
@@ -76,59 +86,75 @@ class Model:
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.schema.features]
 
-    def encode(self, table: Table, *, history: "Table | None" = None) -> np.ndarray:
+    def encode(
+        self, table: Table, *, history: "Table | None" = None, edges: Edges = None
+    ) -> np.ndarray:
         """The (n_rows, n_features) numbers that the model reads, and an exported one too."""
-        return self._features(table, history).T
+        return self._features(table, history, edges).x.T
 
-    def predict_proba(self, table: Table, *, history: "Table | None" = None) -> np.ndarray:
+    def predict_proba(
+        self, table: Table, *, history: "Table | None" = None, edges: Edges = None
+    ) -> np.ndarray:
         """(n_rows, 2) probabilities as in scikit-learn: the second is that of fraud or default."""
-        positive = self._probabilities(table, history)
+        positive = self._probabilities(table, history, edges)
         return np.array((1 - positive, positive)).T
 
-    def predict(self, table: Table, *, history: "Table | None" = None) -> np.ndarray:
+    def predict(
+        self, table: Table, *, history: "Table | None" = None, edges: Edges = None
+    ) -> np.ndarray:
         """1 for the rows at or above the tuned threshold, else 0."""
-        return (self._probabilities(table, history) >= self.threshold).astype(np.int64)
+        return (self._probabilities(table, history, edges) >= self.threshold).astype(np.int64)
 
     def probability(self, record: Mapping[str, Any]) -> float:
         """The quickest way to score one row. An absent key counts as a gap."""
-        return self._probability(self._encode_record(record))
+        features = self._encode_record(record)
+        return self._probability(features, self._connect(record, features))
 
     def score_table(
-        self, table: Table, *, history: "Table | None" = None, with_reasons: bool = False
+        self,
+        table: Table,
+        *,
+        history: "Table | None" = None,
+        edges: Edges = None,
+        with_reasons: bool = False,
     ) -> pl.DataFrame:
         """One row for each of the table's: its id if it has one, probability, risk and action."""
         frame = as_frame(table)
-        x = self._features(frame, history)
-        positive = probabilities(self.blend.margins(x))
+        encoded = self._features(frame, history, read_edges(edges, self._with_edges(table)))
+        positive = probabilities(self.blend.margins(*encoded))
         risks = to_risks(risk_score(positive, self.threshold))
         scores = pl.DataFrame(
             {"probability": positive, "risk": risks, "action": pl.Series(_ACTIONS).gather(risks)}
         )
         if with_reasons:
-            texts = ["; ".join(reason.text for reason in row) for row in self._reasons(x)]
+            texts = ["; ".join(reason.text for reason in row) for row in self._reasons(encoded)]
             scores = scores.with_columns(reasons=pl.Series(texts, dtype=pl.String))
         if (name := self.schema.roles.id) is not None and name in header(frame):
             unused = f"input_{name}" if name in scores.columns else name
             scores.insert_column(0, column(frame, name).alias(unused))
         return scores
 
-    def effects(self, table: Table, *, history: "Table | None" = None) -> np.ndarray:
+    def effects(
+        self, table: Table, *, history: "Table | None" = None, edges: Edges = None
+    ) -> np.ndarray:
         """(n_rows, n_features) Shapley values, in log-odds."""
-        return self.blend.effects(self._features(table, history))
+        return self.blend.effects(*self._features(table, history, edges))
 
-    def reasons(self, table: Table, *, history: "Table | None" = None) -> list[list[Reason]]:
+    def reasons(
+        self, table: Table, *, history: "Table | None" = None, edges: Edges = None
+    ) -> list[list[Reason]]:
         """Each row's main reasons, the strongest first."""
-        return self._reasons(self._features(table, history))
+        return self._reasons(self._features(table, history, edges))
 
-    def assess(self, features: np.ndarray) -> Assessment:
-        """Score and explain one encoded row."""
+    def assess(self, features: np.ndarray, record: Mapping[str, Any] | None = None) -> Assessment:
+        """Score and explain one encoded row. Its `record` places it in the model's graph."""
         features = self._checked(features)
-        probability = self._probability(features)
-        effects = self.blend.effects(features[:, None])[0]
+        around = None if record is None else self._connect(record, features)
+        probability = self._probability(features, around)
         return Assessment(
             probability,
             to_risk(risk_score(probability, self.threshold)),
-            reasons(self.schema.features, features, effects),
+            self._block_reasons(features[:, None], around)[0],
         )
 
     def _checked(self, features: np.ndarray) -> np.ndarray:
@@ -149,31 +175,50 @@ class Model:
         plain = all(feature.source == "column" for feature in self.schema.features)
         return set(self.feature_names) if plain else None
 
-    def _features(self, table: Table, history: "Table | None") -> np.ndarray:
-        if self._cells_needed is not None and (row := lone_row(table)) is not None:
+    def _connect(self, record: Mapping[str, Any], features: np.ndarray) -> Neighbourhood | None:
+        return connect_record(record, features, self.schema, self._contents.graph)
+
+    def _with_edges(self, table: Table) -> "Table | None":
+        """A `.mat` file brings edges of its own, which count if the model reads any."""
+        return table if self.schema.relations and self.schema.relations.edges else None
+
+    def _features(self, table: Table, history: "Table | None", edges: Edges) -> _Encoded:
+        if self._cells_needed is not None and edges is None and (row := lone_row(table)):
             # A table's machinery costs ten times the scoring. It still judges any doubtful row.
             with suppress(RingfenceError):
                 if self._cells_needed <= row.keys():
-                    return self._encode_record(row)[:, None]
-        earlier = None if history is None else as_frame(history)
-        return encode(as_frame(table), self.schema, earlier)
+                    return _Encoded(self._encode_record(row)[:, None], None)
+        frame, earlier = as_frame(table), None if history is None else as_frame(history)
+        x, known = encode(frame, self.schema, earlier), self._contents.graph
+        added = read_edges(edges, self._with_edges(table))
+        return _Encoded(x, connect(frame, x, self.schema, added, known=known))
 
-    def _probabilities(self, table: Table, history: "Table | None") -> np.ndarray:
-        x = self._features(table, history)
+    def _probabilities(self, table: Table, history: "Table | None", edges: Edges) -> np.ndarray:
+        x, around = self._features(table, history, edges)
         if x.shape[1] == 1:
-            return np.array([self._probability(x[:, 0])])
-        return probabilities(self.blend.margins(x))
+            return np.array([self._probability(x[:, 0], around)])
+        return probabilities(self.blend.margins(x, around))
 
-    def _probability(self, row: np.ndarray) -> float:
+    def _probability(self, row: np.ndarray, around: Neighbourhood | None) -> float:
         # NumPy's exp, as in a batch: Python's may differ from it in the last bit.
-        return 1 / (1 + float(np.exp(-max(self.blend.margin(row), -700.0))))
+        return 1 / (1 + float(np.exp(-max(self.blend.margin(row, around), -700.0))))
 
-    def _reasons(self, x: np.ndarray) -> list[list[Reason]]:
-        found = []
+    def _reasons(self, encoded: _Encoded) -> list[list[Reason]]:
+        (x, around), found = encoded, []
         for first in range(0, x.shape[1], _ROWS_EXPLAINED_AT_ONCE):
-            block = np.ascontiguousarray(x[:, first : first + _ROWS_EXPLAINED_AT_ONCE])
-            rows = zip(block.T, self.blend.effects(block), strict=True)
-            found += [reasons(self.schema.features, row, effects) for row, effects in rows]
+            rows = slice(first, first + _ROWS_EXPLAINED_AT_ONCE)
+            block = np.ascontiguousarray(x[:, rows])
+            found += self._block_reasons(block, around and around.take(rows))
+        return found
+
+    def _block_reasons(self, x: np.ndarray, around: Neighbourhood | None) -> list[list[Reason]]:
+        effects, features = self.blend.effects(x, around), self.schema.features
+        found = [reasons(features, x[:, row], effects[row]) for row in range(len(effects))]
+        if around is not None and (relations := self.schema.relations):
+            for row, own in enumerate(found):  # the strongest relation always has a place
+                linked = neighbour_reasons(self.blend, relations, x, around, row)[:1]
+                own[MOST_REASONS - len(linked) :] = linked
+                own.sort(key=lambda reason: -abs(reason.effect))
         return found
 
 

@@ -31,9 +31,13 @@ def reasons(features: Sequence[Feature], row: np.ndarray, effects: np.ndarray) -
 
 
 def _sentence(feature: Feature, value: float, effect: float) -> str:
+    return f"{_subject(feature, value)} {odds_phrase(effect)}"
+
+
+def odds_phrase(effect: float) -> str:
     verb = "multiplies" if effect > 0 else "divides"
     factor = math.exp(min(abs(effect), 20))
-    return f"{_subject(feature, value)} {verb} the odds by {_rounded(factor, 3)}"
+    return f"{verb} the odds by {_rounded(factor, 3)}"
 
 
 def _subject(feature: Feature, value: float) -> str:

@@ -17,7 +17,7 @@ from ringfence.data.rows import Rows
 from ringfence.federation.terms import Terms
 from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
-from ringfence.learn.catalog import Fitted
+from ringfence.learn.catalog import ALGORITHMS, Fitted
 from ringfence.learn.sampling import FOLDS, folds
 from ringfence.learn.training import Watcher
 from ringfence.metrics import Ranking
@@ -147,21 +147,24 @@ def _run_all(
     def keep_stages(name: str) -> Watcher:
         return lambda _, __, model: stages[name].append(model)
 
-    def enter(name: str, blend_name: str, fitted: Fitted, margins: Iterable[np.ndarray]) -> None:
+    def enter(name: str, blend_name: str, fits: Iterable[tuple[Fitted, np.ndarray]]) -> None:
         private = name == "shared" and terms.budget is not None
-        for bank, own, left in zip(banks, alone, margins, strict=True):
+        for bank, own, (fitted, left) in zip(banks, alone, fits, strict=True):
             blended = join(banks[bank], own, fitted.blend, left, plan, private=private)
             models[bank] |= {name: fitted, blend_name: blended}
 
     def enter_pooled(name: str, blend_name: str, pooled: Pooled) -> None:
         fitted, margins = fit_pooled(pooled, plan, watcher=keep_stages(name))
-        enter(name, blend_name, fitted, np.split(margins, ends))
+        enter(name, blend_name, ((fitted, left) for left in np.split(margins, ends)))
 
     # Honest sums do not depend on who holds the rows, so they can be rehearsed on pooled ones.
-    if rehearsal is not None or terms.rule != "sum":
+    trains_locally = ALGORITHMS[plan.model].neural and terms.budget is None
+    if rehearsal is not None or terms.rule != "sum" or trains_locally:
         runner = InProcess(banks, terms, rehearsal)
-        found = fit_shared(runner.federation, plan, keep_stages("shared"))
-        enter("shared", "federated", found.fitted, runner.margins().values())
+        blend, threshold = fit_shared(runner.federation, plan, keep_stages("shared")).fitted
+        left = runner.margins()
+        fits = [(Fitted(runner.personal(bank, blend), threshold), left[bank]) for bank in banks]
+        enter("shared", "federated", fits)
     elif terms.budget is not None:
         enter_pooled("shared", "federated", Pooled(everyone, terms))
     blend_name = "exact" if "shared" in models[terms.banks[0]] else "federated"
@@ -170,7 +173,7 @@ def _run_all(
 
 
 def _test(model: Fitted | Blended, rows: Rows) -> Tested:
-    return _verdicts(model.blend.margins(rows.features), model)
+    return _verdicts(model.blend.margins(rows.features, rows.around), model)
 
 
 def _verdicts(margins: np.ndarray, model: Fitted | Blended) -> Tested:
@@ -183,7 +186,14 @@ def _convergence(stages: _Stages, test: Rows) -> list[tuple[int, float]]:
         return []
     rounds = np.unique(np.rint(1 + (len(stages) - 1) * np.linspace(0, 1, _CHECKPOINTS) ** 1.5))
     return [
-        (n, float(Ranking(test.labels, stages[n - 1]().margins(test.features)).point_areas()[0]))
+        (
+            n,
+            float(
+                Ranking(
+                    test.labels, stages[n - 1]().margins(test.features, test.around)
+                ).point_areas()[0]
+            ),
+        )
         for n in rounds.astype(int).tolist()
     ]
 

@@ -5,11 +5,12 @@ import numpy as np
 
 from ringfence.data.columns import header
 from ringfence.data.encoding import encode_amounts, encode_labels
+from ringfence.data.graph.matlab import is_matlab
 from ringfence.data.labels import UNLABELLED
 from ringfence.data.reading import as_frame
 from ringfence.errors import RingfenceError
 from ringfence.metrics import Catch, Confusion, Figure, Ranking
-from ringfence.models.model import Model, Table
+from ringfence.models.model import Edges, Model, Table
 
 
 class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,7 +34,12 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def evaluate(
-    model: Model, table: Table, *, history: "Table | None" = None, alert_budget: float = 0.01
+    model: Model,
+    table: Table,
+    *,
+    history: "Table | None" = None,
+    edges: Edges = None,
+    alert_budget: float = 0.01,
 ) -> Evaluation:
     """Measure the model on the table's labelled rows. Those with no label are history only."""
     if not 0 < alert_budget < 1:
@@ -42,7 +48,11 @@ def evaluate(
     labels = encode_labels(frame, roles)
     if not (labelled := labels != UNLABELLED).any():
         raise RingfenceError("No row has a label. To score such a file, use `ringfence score`.")
-    labels, p = labels[labelled], model.predict_proba(frame, history=history)[labelled, 1]
+    scored = table if is_matlab(table) else frame  # such a file holds edges too
+    labels, p = (
+        labels[labelled],
+        model.predict_proba(scored, history=history, edges=edges)[labelled, 1],
+    )
     has_amounts = roles.amount is not None and roles.amount in header(frame)
     ranking, confusion = Ranking(labels, p), Confusion.of(labels, p >= model.threshold)
     pr, roc = map(Figure.of, ranking.areas())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ringfence.arrays import unpack_array
 from ringfence.bank.pooled import Pooled
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
@@ -13,6 +14,7 @@ from ringfence.federation.robust import Robust
 from ringfence.federation.terms import Terms
 from ringfence.learn.blending import Blended, Candidate, blend_models, own_threshold
 from ringfence.learn.catalog import Fitted, fit
+from ringfence.learn.neural.queries import AnyNetwork
 from ringfence.learn.training import Training, Watcher
 from ringfence.models.blend import Blend
 from ringfence.models.file import Contents
@@ -33,8 +35,23 @@ def watching(progress: Progress, task: str) -> Watcher:
 def fit_pooled(
     pooled: Pooled, plan: Plan, *, own: bool = False, watcher: Watcher | None = None
 ) -> PooledFit:
-    training = Training(federation=pooled, seed=plan.seed, own=own, watcher=watcher)
-    return PooledFit(fit(plan.model, training, plan.tuning), pooled.margins())
+    blend, threshold = fit(plan.model, _training(pooled, plan, watcher, own=own), plan.tuning)
+    return PooledFit(Fitted(pooled.personal(blend), threshold), pooled.margins())
+
+
+def _training(
+    federation: Federation, plan: Plan, watcher: Watcher | None, *, own: bool = False
+) -> Training:
+    decode = msgspec.msgpack.Decoder(AnyNetwork, dec_hook=unpack_array).decode
+    return Training(
+        federation=federation,
+        seed=plan.seed,
+        own=own,
+        watcher=watcher,
+        settings=plan.checked_settings(),
+        device=plan.device,
+        start=decode(plan.start) if plan.start else None,
+    )
 
 
 class SharedFit(NamedTuple):
@@ -47,7 +64,7 @@ def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = Non
     """The coordinator's whole part, the same over any runner."""
     terms = federation.terms
     robust = None if terms.rule == "sum" else Robust(federation)
-    training = Training(federation=robust or federation, seed=plan.seed, watcher=watcher)
+    training = _training(robust or federation, plan, watcher)
     fitted = fit(plan.model, training, plan.tuning)
     protection = msgspec.structs.replace(
         protection_of(terms),
@@ -59,13 +76,14 @@ def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = Non
 
 def fit_alone(rows: Rows, schema: Schema, plan: Plan, watcher: Watcher | None = None) -> Blended:
     fitted, margins = fit_pooled(Pooled.exact(rows, schema), plan, own=True, watcher=watcher)
-    return Blended(fitted.blend, margins, own_threshold(rows, margins, plan.tuning), 0.0)
+    graph = rows.around.graph if rows.around else None
+    return Blended(fitted.blend, margins, own_threshold(rows, margins, plan.tuning), 0.0, graph)
 
 
 def join(
     rows: Rows, alone: Blended, shared: Blend, margins: np.ndarray, plan: Plan, *, private: bool
 ) -> Blended:
-    """`margins` are what the shared training left with these rows."""
+    """`shared` is from the holdings' `personal`, and `margins` are what the run left with them."""
     own = Candidate(alone.blend, alone.margins)
     return blend_models(rows, own, Candidate(shared, margins), plan.tuning, private=private)
 
@@ -107,6 +125,10 @@ def own_model(bank: str, blended: Blended, shared: Model | None, terms: Terms, p
     )
     return Model(
         Contents(
-            schema=terms.schema, record=record, threshold=blended.threshold, blend=blended.blend
+            schema=terms.schema,
+            record=record,
+            threshold=blended.threshold,
+            blend=blended.blend,
+            graph=blended.graph,
         )
     )

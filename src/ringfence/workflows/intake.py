@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ from ringfence.errors import RingfenceError
 from ringfence.kernels import threaded
 from ringfence.models.model import Table
 from ringfence.privacy.spending import Period
+from ringfence.workflows.graphs import edges_by_bank, with_edges
 from ringfence.workflows.plan import Plan, Progress
 
 Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
@@ -39,22 +40,27 @@ class Intake:
     notes: list[str]
 
 
-def take_in(sources: Sources, plan: Plan, simulate_banks: int | None, progress: Progress) -> Intake:
-    named = _named(sources)
+def take_in(
+    sources: Sources, plan: Plan, simulate_banks: int | None, progress: Progress, edges: Any = None
+) -> Intake:
+    named = named_sources(sources)
+    plan.require_guarantee(simulate_banks or len(named))
     if simulate_banks is not None and len(named) > 1:
         raise RingfenceError("--simulate-banks deals one file to many banks. Give just one file.")
     frames, notes = {}, list[str]()
     for bank, source in named.items():
         frames[bank] = as_frame(source)
         progress("Reading", len(frames), len(named))
-    schema = infer_schema(frames, plan.roles)
+    joined = edges_by_bank(edges, named)
+    schema = with_edges(plan, joined.values()).with_graph(infer_schema(frames, plan.roles))
     n_read = sum(frame.height for frame in frames.values())
     if simulate_banks is not None:
         frames, notes = _simulated(frames.popitem()[1], simulate_banks, plan)
+        joined = dict.fromkeys(frames, joined.popitem()[1])
 
     def prepared(bank: str) -> tuple[Rows, FileSummary]:
         with blaming(bank):
-            return prepare_rows(frames[bank], schema, plan.period)
+            return prepare_rows(frames[bank], schema, plan.period, joined[bank])
 
     rows, summaries = (
         dict(zip(frames, values, strict=True))
@@ -72,9 +78,9 @@ def take_in(sources: Sources, plan: Plan, simulate_banks: int | None, progress: 
 
 
 def prepare_rows(
-    frame: pl.DataFrame, schema: Schema, period: Period | None
+    frame: pl.DataFrame, schema: Schema, period: Period | None, edges: pl.DataFrame | None = None
 ) -> tuple[Rows, FileSummary]:
-    rows, summary = prepare(frame, schema)
+    rows, summary = prepare(frame, schema, edges=edges)
     if not len(rows):
         raise RingfenceError("No row has a label. Fill in the labels, or leave the file out.")
     if not len(rows := within(rows, period)):
@@ -104,7 +110,7 @@ def require_bank_names(names: Sequence[str]) -> None:
         taken.add(name.casefold())
 
 
-def _named(sources: Sources) -> "dict[str, Table]":
+def named_sources(sources: Sources) -> "dict[str, Table]":
     if isinstance(sources, Mapping):
         named = list(sources.items())
     elif isinstance(sources, str | PathLike):

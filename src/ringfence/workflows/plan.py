@@ -4,14 +4,17 @@ import math
 import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
+from ringfence.data.graph.averages import with_relations
 from ringfence.data.roles import Roles
-from ringfence.data.schema import Schema
+from ringfence.data.schema import Relations, Schema
 from ringfence.data.values import WrongTypeError, read_time
 from ringfence.errors import RingfenceError
 from ringfence.federation.rules import RULES, Rule, most_faulty, require_quorum
 from ringfence.federation.terms import Terms
-from ringfence.learn.catalog import require_algorithm
+from ringfence.learn.catalog import ALGORITHMS, private_learner, require_algorithm
+from ringfence.learn.settings import Settings
 from ringfence.learn.thresholds import Tuning
 from ringfence.privacy.accounting import Budget
 from ringfence.privacy.spending import Period
@@ -35,9 +38,21 @@ class Plan:
     period: Period | None = None
     tuning: Tuning = field(default_factory=Tuning)
     seed: int = 0
+    settings: dict[str, Any] = field(default_factory=dict)  # the model's own, as they were given
+    device: str = "cpu"
+    links: tuple[str, ...] = ()  # the columns that link rows
+    relations: tuple[str, ...] = ()  # the kinds of edge in the banks' edge files
+    start: bytes | None = None  # a network to go on from, packed
 
     def __post_init__(self) -> None:
         require_algorithm(self.model)
+        self.checked_settings()
+        if self.device not in ("cpu", "cuda"):
+            raise RingfenceError(f"--device must be cpu or cuda, not {self.device!r}.")
+        if self.device != "cpu" and not ALGORITHMS[self.model].neural:
+            raise RingfenceError(f"Only neural models use a GPU. Drop --device for {self.model}.")
+        if self.relations and self.roles.id is None:
+            raise RingfenceError("Edges find their rows by id. Name that column with --id.")
         if self.roles.label is None:
             raise RingfenceError("Name the column to predict with --label, or in --config.")
         if self.tuning.goal == "money" and self.roles.amount is None:
@@ -55,9 +70,28 @@ class Plan:
         if not 0 <= self.seed < 2**63:
             raise RingfenceError(f"--seed must be a whole number from 0 up, got {self.seed}.")
 
+    def checked_settings(self) -> Settings:
+        return ALGORITHMS[self.model].settings.of(self.settings, self.model)
+
+    def require_guarantee(self, n_banks: int) -> None:
+        """One bank alone shares nothing, and so needs none."""
+        if self.budget is not None and n_banks > 1:
+            private_learner(self.model, self.checked_settings())
+
+    def with_graph(self, schema: Schema) -> Schema:
+        needs_graph = ALGORITHMS[self.model].needs_graph
+        if needs_graph and not self.links + self.relations:
+            raise RingfenceError(
+                f"{self.model} needs a graph. Give --edges, a .mat file, or the columns that link "
+                "rows, as in --link card,device."
+            )
+        relations = Relations(links=self.links, edges=self.relations, averages=not needs_graph)
+        return with_relations(schema, relations)
+
     def terms(self, banks: Iterable[str], schema: Schema) -> Terms:
         """The terms of a new run."""
         roster, faulty = tuple(sorted(banks)), 0
+        self.require_guarantee(len(roster))
         if self.rule != "sum":
             usual = min(len(roster) * 3 // 10, most_faulty(self.rule, len(roster)))
             faulty = self.faulty or max(usual, 1)

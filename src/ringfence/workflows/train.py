@@ -1,25 +1,27 @@
 """`ringfence train`: the shared model, each bank's own, and the report."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import msgspec
 
 from ringfence.bank.in_process import InProcess
 from ringfence.bank.liars import Lie, Rehearsal
-from ringfence.data.roles import RoleOptions, resolve_roles
+from ringfence.data.roles import RoleOptions, as_words, resolve_roles
 from ringfence.errors import RingfenceError
 from ringfence.federation.rules import Rule
 from ringfence.files import replacing
 from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
+from ringfence.learn.catalog import ALGORITHMS
+from ringfence.learn.neural.task import require_device
 from ringfence.learn.thresholds import Tuning
-from ringfence.models.model import Model
+from ringfence.models.model import Edges, Model
 from ringfence.models.record import Goal
 from ringfence.privacy.ledger import Answered, Ledger
 from ringfence.workflows import comparison
@@ -31,10 +33,12 @@ from ringfence.workflows.fitting import (
     shared_model,
     watching,
 )
-from ringfence.workflows.intake import Intake, Sources, take_in
+from ringfence.workflows.graphs import with_graph_roles
+from ringfence.workflows.intake import Intake, Sources, named_sources, take_in
 from ringfence.workflows.plan import Plan, Progress, choose_budget, no_progress, parse_period
 from ringfence.workflows.report import Report, build_report
 from ringfence.workflows.report_page import render_report
+from ringfence.workflows.resuming import packed_start
 
 LEDGER_NAME = "ledger.db"
 
@@ -65,6 +69,11 @@ def train(
     *,
     out: str | PathLike[str] | None = None,
     model: str = "trees",
+    settings: Mapping[str, Any] | None = None,
+    device: str = "cpu",
+    edges: "Mapping[str, Edges] | Edges" = None,
+    link: str | Sequence[str] = (),
+    start: Model | str | PathLike[str] | None = None,
     epsilon: float | None = None,
     delta: float | None = None,
     exact: bool = False,
@@ -93,7 +102,8 @@ def train(
     >>> run = ringfence.train({"north": north, "south": south}, label="is_fraud")
     >>> run.models["north"].predict_proba(new_rows)[:, 1]
     """
-    roles = resolve_roles(**columns)
+    links = as_words("link", link)
+    roles = with_graph_roles(resolve_roles(**columns), links, named_sources(banks).values())
     plan = Plan(
         roles=roles,
         model=model,
@@ -104,10 +114,19 @@ def train(
         period=parse_period(period, roles),
         tuning=Tuning(goal=tune, alert_budget=alert_budget, review_cost=review_cost),
         seed=seed,
+        settings=dict(settings or {}),
+        device=device,
+        links=links,
     )
+    if ALGORITHMS[model].neural:
+        require_device(device)
     rehearsal = _rehearsal(liars, lie)
+    if rehearsal and getattr(plan.checked_settings(), "bank_share", 1) < 1:
+        raise RingfenceError("A rehearsal needs every liar in every round. Leave bank_share at 1.")
     ledger = None if out is None else _ledger_in(Path(out))
-    intake = take_in(banks, plan, simulate_banks, progress)
+    intake = take_in(banks, plan, simulate_banks, progress, edges)
+    if start is not None:
+        plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
     intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
     run = _run(intake, plan, rehearsal, ledger, progress, compare=compare)
     if out is not None:
@@ -145,7 +164,8 @@ def _run(
         shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
         for bank, margins in runner.margins().items():
             own, private = contestants[bank]["alone"], terms.budget is not None
-            blended = join(banks[bank], own, shared.blend, margins, plan, private=private)
+            personal = runner.personal(bank, shared.blend)
+            blended = join(banks[bank], own, personal, margins, plan, private=private)
             contestants[bank]["federated"] = blended
         del runner  # its bins and margins are as large as the table
     models = {

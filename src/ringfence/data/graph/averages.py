@@ -10,8 +10,10 @@ from ringfence.data.graph.nodes import Graph, Neighbourhood
 from ringfence.data.schema import Feature, Relations, Schema
 
 
-def with_relations(schema: Schema, relations: Relations) -> Schema:
+def with_relations(schema: Schema, relations: Relations | None) -> Schema:
     """The schema with the graph's features after its own."""
+    if relations is None or not relations.names:
+        return schema
     names = [f"neighbours by {relation}" for relation in relations.names]
     averaged = [schema.features[index].name for index in _averaged(schema)]
     for relation in relations.names if relations.averages else ():
@@ -20,6 +22,14 @@ def with_relations(schema: Schema, relations: Relations) -> Schema:
         names += [f"mean {name} two steps away by {relation}" for name in averaged]
     added = (Feature(name=name, kind="number", source="graph") for name in names)
     return msgspec.structs.replace(schema, features=(*schema.features, *added), relations=relations)
+
+
+def check_relations(schema: Schema) -> None:
+    """A schema from outside must have just the graph features that its relations give."""
+    own = tuple(feature for feature in schema.features if feature.source != "graph")
+    plain = Schema(roles=schema.roles, features=own)
+    if schema != with_relations(plain, schema.relations):
+        raise ValueError("expected the features of the schema's relations")
 
 
 def fill_from_graph(features: np.ndarray, schema: Schema, around: Neighbourhood) -> None:

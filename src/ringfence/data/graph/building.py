@@ -27,10 +27,12 @@ def connect(
     *,
     known: Graph | None = None,
     labels: np.ndarray | None = None,
+    counted: np.ndarray | None = None,
 ) -> Neighbourhood | None:
     """Add the rows and `edges` to the `known` graph, and fill in the rows' graph features.
 
-    A row whose id is known is that node. `labels` are given in training only.
+    A row whose id is known is that node. `labels` are given in training only. Rows that are
+    not `counted` make no node, and their features mean nothing.
     """
     if (relations := schema.relations) is None:
         if edges is not None:
@@ -38,7 +40,7 @@ def connect(
         return None
     known = known or _empty(schema, relations)
     names = _names(frame, schema)
-    nodes, new = _place(frame, schema, names, known)
+    nodes, new = _place(frame, schema, names, known, counted)
     all_names = (*known.names, *names.gather(new).fill_null(""))
     links = [identities(column(frame, name, " for --link"))[new] for name in relations.links]
     added = _numbered(edges, relations, pl.Series(all_names, dtype=pl.String))
@@ -89,20 +91,22 @@ def _empty(schema: Schema, relations: Relations) -> Graph:
 
 def _names(frame: pl.DataFrame, schema: Schema) -> pl.Series:
     name = schema.roles.id
-    if name is None or not (name in header(frame) or schema.relations and schema.relations.edges):
+    if name is None or not (name in header(frame) or (schema.relations and schema.relations.edges)):
         return pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     return canonical_texts(column(frame, name, " for --id, by which edges find their rows"))
 
 
 def _place(
-    frame: pl.DataFrame, schema: Schema, names: pl.Series, known: Graph
+    frame: pl.DataFrame, schema: Schema, names: pl.Series, known: Graph, counted: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's node, and the rows that make new nodes, earliest first."""
     order = np.arange(frame.height)
     if schema.roles.time is not None:
         order = np.argsort(encode_times(frame, schema.roles), kind="stable")
+    if counted is not None:
+        order = order[counted[order]]
     numbers: dict[str | int, int] = {**known.numbers}  # type: ignore[dict-item]
-    nodes, new = np.empty(frame.height, np.int64), list[int]()
+    nodes, new = np.zeros(frame.height, np.int64), list[int]()
     for row, name in zip(order.tolist(), names.gather(order), strict=True):
         nodes[row] = node = numbers.setdefault(name or row, len(known) + len(new))
         if node == len(known) + len(new):

@@ -48,7 +48,9 @@ def read_relations(path: Path) -> pl.DataFrame:
         matrix = _matrix(variables, key)
         if matrix.shape[0] != matrix.shape[1]:
             raise RingfenceError("A matrix of edges is not square. Export the file again.")
-        ends = pl.DataFrame(matrix.nonzero(), {"source": pl.Int64, "target": pl.Int64}, orient="col")
+        ends = pl.DataFrame(
+            matrix.nonzero(), {"source": pl.Int64, "target": pl.Int64}, orient="col"
+        )
         tables.append(ends.with_columns(relation=pl.lit(relation)))
     return pl.concat(tables)
 

@@ -77,7 +77,9 @@ class NetworkGradient(PrivateQuery, frozen=True, kw_only=True):
         *read, out = _layer_values(self.form, part)
         # A row's gradient for a layer is the outer product of what the layer read and its slope.
         slopes = [np.ones_like(out)]
-        for matrix, h in zip(self.form.split(self.form.weights[0])[:0:-1], read[:0:-1], strict=True):
+        for matrix, h in zip(
+            self.form.split(self.form.weights[0])[:0:-1], read[:0:-1], strict=True
+        ):
             slopes.insert(0, dense(slopes[0], matrix[:-1].T) * (h > 0))
         layers = list(zip(read, slopes, strict=True))
         lengths = np.sqrt(sum((_squares(h) + 1) * _squares(slope) for h, slope in layers))

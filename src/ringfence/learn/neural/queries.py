@@ -1,7 +1,7 @@
 """The steps and queries of training a network in rounds. Only exact runs may use them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ringfence.federation.queries import ONE, Query, Step, to_integers
 from ringfence.federation.vote import Vote
 from ringfence.learn.neural.settings import AnySettings
 from ringfence.learn.neural.strategies import STRATEGIES, FedAvg, Received
+from ringfence.learn.neural.task import require_device
 from ringfence.models.neural.attention import Attention
 from ringfence.models.neural.network import Network
 from ringfence.models.neural.relational import Relational
@@ -36,13 +37,14 @@ class StartNetwork(Step, frozen=True, kw_only=True):
     settings: AnySettings
     rates: tuple[float, float]  # the share of negatives, and of positives, in an epoch
     seed: int
-    device: str
+    device: Literal["cpu", "cuda"]
 
     @property
     def shows_peers(self) -> bool:
         return self.settings.shows_peers
 
     def apply(self, part: Partition) -> None:
+        require_device(self.device)
         from ringfence.learn.neural.nets.trainer import Trainer
 
         self.form.check(part.n_features)
@@ -98,7 +100,7 @@ class FinishNetwork(Step, frozen=True, kw_only=True):
 
 
 class ModelUpdate(Query, frozen=True, kw_only=True):
-    """The count of rows, and that count times the change that local training made to the weights."""
+    """The count of rows, and that count times the change that training made to the weights."""
 
     n_weights: int
     training: TrainLocally | None  # None asks again for the latest change

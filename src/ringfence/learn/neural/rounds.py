@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -39,10 +40,9 @@ def train_in_rounds(
     federation, random = training.federation, training.random()
     rates = sampling_rates(census, settings.negatives)
     bias = math.log(rates[0] / rates[1])  # undoes what sampling does to the odds
+    device: Literal["cpu", "cuda"] = "cuda" if training.device == "cuda" else "cpu"
     federation.tell(
-        StartNetwork(
-            form=form, settings=settings, rates=rates, seed=training.seed, device=training.device
-        )
+        StartNetwork(form=form, settings=settings, rates=rates, seed=training.seed, device=device)
     )
     exchange = Exchange(federation, settings, form) if settings.strategy in EXCHANGING else None
     best, least, waited = form, math.inf, 0

@@ -134,7 +134,8 @@ class FedFomo(FedAmp):
 
 
 class Apple(FedAvg):
-    """Luo and Wu, "Adapt to Adaptation: Learning Personalization for Cross-Silo Federated Learning".
+    """Luo and Wu, "Adapt to Adaptation: Learning Personalization for Cross-Silo Federated
+    Learning".
 
     `local` is the bank's core model. It uses a weighted sum of all cores, and learns the weights.
     """

@@ -55,10 +55,8 @@ def require_extra() -> None:
 
 
 def require_device(device: str) -> None:
-    if device not in ("cpu", "cuda"):
-        raise RingfenceError(f"--device must be cpu or cuda, not {device!r}.")
+    require_extra()
     if device == "cuda":
-        require_extra()
         import torch
 
         if not torch.cuda.is_available():

@@ -78,7 +78,9 @@ class Attention(Neural, frozen=True, kw_only=True, eq=False, tag="attention"):
         if (known := self.references) is not None:
             require_array(known.inputs, np.float32, None, len(self.inputs))
             n_rows = max(len(known.inputs), 1)
-            require_array(known.nearest, np.int32, n_rows, self.ranks.max(), below=len(known.inputs))
+            require_array(
+                known.nearest, np.int32, n_rows, self.ranks.max(), below=len(known.inputs)
+            )
 
     def gather(self, x: np.ndarray) -> np.ndarray:
         """For each layer, an axis of the rows attended to and one of the rows convolved."""

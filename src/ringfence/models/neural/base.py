@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Self
 
 import msgspec
@@ -95,7 +96,7 @@ def add_path_effects(
 
 def chain(*widths: int) -> list[Shape]:
     """The shapes of dense layers from each width to the next."""
-    return [(before + 1, after) for before, after in zip(widths, widths[1:], strict=False)]
+    return [(before + 1, after) for before, after in pairwise(widths)]
 
 
 def perceptron(layers: list[np.ndarray], h: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from ringfence.arrays import require_array
 from ringfence.data.graph.nodes import Neighbourhood
+from ringfence.data.schema import Schema
 from ringfence.kernels import kernel
 from ringfence.models.neural.base import Neural, Shape, add_path_effects, chain, dense, perceptron
 
@@ -36,6 +37,11 @@ class Relational(Neural, frozen=True, kw_only=True, eq=False, tag="relational"):
         if not (self.thresholds.size and ((self.thresholds > 0) & (self.thresholds <= 1)).all()):
             raise ValueError("expected thresholds above 0, up to 1")
         super().check(n_features)
+
+    def check_relations(self, schema: Schema) -> None:
+        relations = schema.relations
+        if not relations or relations.averages or len(relations.names) != self.thresholds.shape[1]:
+            raise ValueError("expected a threshold for each of the schema's relations")
 
     def forward(
         self, matrices: list[np.ndarray], gathered: np.ndarray, means: Sequence[np.ndarray] = ()
@@ -176,10 +182,11 @@ def nearest(
     """The starts and nodes of the filtered lists. A share is rounded up, and ties go by order."""
     ends = np.zeros(len(rows) + 1, np.int64)
     for at, row in enumerate(rows):
-        ends[at + 1] = ends[at] + np.ceil(share * (starts[row + 1] - starts[row]) - 1e-9)
+        ends[at + 1] = ends[at] + int(np.ceil(share * (starts[row + 1] - starts[row]) - 1e-9))
     kept = np.empty(ends[-1] + 1, np.int64)
     for at, row in enumerate(rows):
-        if wanted := ends[at + 1] - ends[at]:
+        wanted = ends[at + 1] - ends[at]
+        if wanted > 0:
             around = nodes[starts[row] : starts[row + 1]]
             distances = np.abs(scores[around] - own[at])
             limit = _ranked(distances.copy(), wanted - 1)
@@ -195,17 +202,18 @@ def nearest(
 @kernel
 def _ranked(values: np.ndarray, rank: int) -> float:
     """The value of this rank from the smallest, by a quickselect that overwrites `values`."""
-    n_left = len(values)
-    while True:
+    n_left, pivot = len(values), 0.0
+    while n_left:
         pivot, n_below, n_equal = values[n_left // 2], 0, 0
         for index in range(n_left):
             n_below += values[index] < pivot
             n_equal += values[index] == pivot
         if n_below <= rank < n_below + n_equal or not n_equal:
-            return pivot
+            break
         sign, filled = (1.0 if rank < n_below else -1.0), 0
         rank -= 0 if rank < n_below else n_below + n_equal
         for index in range(n_left):
             value = values[filled] = values[index]
             filled += sign * value < sign * pivot
         n_left = filled
+    return pivot

@@ -33,7 +33,9 @@ class RelationalNet(Net):
         alone = perceptron(matrices[:2], self.inputs[self.tensor(nodes)], dropout)
         return [perceptron(matrices[-2:], h, dropout), alone]
 
-    def distances(self, matrices: list[Tensor], rows: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    def distances(
+        self, matrices: list[Tensor], rows: np.ndarray, counted: np.ndarray
+    ) -> np.ndarray:
         """(n_layers, n_relations) sums over the rows of the mean distance to the kept neighbours.
 
         `counted` is (n_rows, n_members), and true where the member trains on the row.

@@ -12,7 +12,6 @@ from ringfence.learn.neural.nets.attention import AttentionNet
 from ringfence.learn.neural.nets.dense import Net, no_dropout
 from ringfence.learn.neural.nets.relational import RelationalNet
 from ringfence.learn.neural.settings import NeuralSettings, RelationalSettings
-from ringfence.learn.neural.task import require_device
 from ringfence.learn.sampling import folds, uniform
 from ringfence.models.neural.attention import Attention
 from ringfence.models.neural.base import Neural
@@ -33,7 +32,6 @@ class Trainer:
         seed: int,
         device: str,
     ) -> None:
-        require_device(device)
         self.net, self._settings = _net(part, form, torch.device(device)), settings
         self._labels, self._folds = part.labels, folds(part.units, seed)
         self._taught = self._folds[:, None] != np.arange(len(form.weights))

@@ -1,0 +1,45 @@
+"""From the edges and links that a user names to the relations of a run."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from ringfence.data.graph import matlab
+from ringfence.data.graph.edges import read_edges, relations_in
+from ringfence.data.roles import Roles, fold
+from ringfence.errors import RingfenceError
+from ringfence.workflows.plan import Plan
+
+
+def with_graph_roles(roles: Roles, links: Collection[str], sources: Collection[Any]) -> Roles:
+    """A column that links rows is no feature, and a `.mat` file's columns have fixed names."""
+    if sources and all(map(matlab.is_matlab, sources)):
+        label, id_ = roles.label or matlab.LABEL, roles.id or matlab.ID
+        roles = msgspec.structs.replace(roles, label=label, id=id_)
+    if fold(roles.label or "") in map(fold, links):
+        raise RingfenceError("--link names the label, which would give it away. Leave it out.")
+    busy = {fold(name) for name in (*roles.columns().values(), *roles.ignore)}
+    unused = (name for name in links if fold(name) not in busy)
+    return msgspec.structs.replace(roles, ignore=(*roles.ignore, *unused))
+
+
+def edges_by_bank(edges: Any, sources: Mapping[str, Any]) -> dict[str, pl.DataFrame | None]:
+    """`edges` maps banks to their tables, or holds tables from which each picks its own."""
+    if isinstance(edges, Mapping) and (strangers := edges.keys() - sources.keys()):
+        raise RingfenceError(
+            f"--edges names {min(strangers)}, which is none of the banks: {', '.join(sources)}."
+        )
+    return {
+        bank: read_edges(edges.get(bank) if isinstance(edges, Mapping) else edges, source)
+        for bank, source in sources.items()
+    }
+
+
+def with_edges(plan: Plan, edges: Collection[pl.DataFrame | None]) -> Plan:
+    tables = [table for table in edges if table is not None]
+    if tables and not any(table.height for table in tables):
+        raise RingfenceError("There are no edges in --edges. Export them again, or leave it out.")
+    return replace(plan, relations=relations_in(tables))
