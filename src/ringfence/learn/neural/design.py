@@ -3,12 +3,13 @@
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import ndtri
 
 from ringfence.learn.categories import commonest, count_buckets
 from ringfence.learn.sketch import Sketch, sketch_numbers
 from ringfence.learn.training import Training
 from ringfence.models.neural.base import Neural
-from ringfence.models.neural.inputs import GAP, Inputs
+from ringfence.models.neural.inputs import GAP, KNOTS, Inputs
 
 Form = TypeVar("Form", bound=Neural)
 
@@ -28,7 +29,11 @@ def agree_on_inputs(training: Training, *, spend: float = 1.0) -> Inputs:
         flags += [(feature, bucket) for bucket in [*common, GAP]]
     centres, spreads = np.array([_scale(sketch) for sketch in sketches]).reshape(-1, 2).T.copy()
     numbers = np.array([sketch.feature for sketch in sketches], np.int32)
-    return Inputs(numbers, centres, spreads, np.array(flags, np.int32).reshape(-1, 2))
+    curves = np.array([_curve(sketch) for sketch in sketches]).reshape(-1, 2, KNOTS)
+    knots, heights = curves.transpose(1, 0, 2).copy()
+    return Inputs(
+        numbers, centres, spreads, knots, heights, np.array(flags, np.int32).reshape(-1, 2)
+    )
 
 
 def initialised(form: Form, n_members: int, random: np.random.Generator) -> Form:
@@ -36,6 +41,20 @@ def initialised(form: Form, n_members: int, random: np.random.Generator) -> Form
     limits = np.concatenate([np.full(a * b, a**-0.5) for a, b in form.shapes()])
     weights = random.uniform(-limits, limits, (n_members, len(limits)))
     return form.having(weights=weights.astype(np.float32))
+
+
+def _curve(sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:
+    """Knots at the starts of cells of about equal interest, and their rows' normal scores."""
+    sketch = sketch.merged(KNOTS, drop_empty=True)
+    if not len(sketch.edges):
+        return np.zeros(KNOTS), np.zeros(KNOTS)
+    middles = (np.cumsum(sketch.counts) - sketch.counts / 2) / sketch.total
+    scores = ndtri(middles.clip(sketch.thinnest_tail, 1 - sketch.thinnest_tail))
+    # Each knot takes the middle of the cell above it, and one just below the first takes the rest.
+    edges = sketch.edges[: KNOTS - 1].astype(np.float64)
+    knots = np.r_[np.nextafter(edges[0], -np.inf), edges]
+    spare = (0, KNOTS - len(knots))
+    return np.pad(knots, spare, "edge"), np.pad(scores[: len(knots)], spare, "edge")
 
 
 def _scale(sketch: Sketch) -> tuple[float, float]:

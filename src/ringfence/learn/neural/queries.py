@@ -64,6 +64,7 @@ class TrainLocally(Step, frozen=True, kw_only=True):
         shared = bench.trainer.form.weights
         require_array(self.models, np.float32, None, *shared.shape)
         require_array(self.shares, np.float32, len(self.models) + 1)
+        bench.trainer.begin_round(bench.personal)
         bench.strategy.train(shared, Received(self.models, self.shares, self.progress))
 
 
@@ -131,7 +132,7 @@ class ModelUpdate(Query, frozen=True, kw_only=True):
 
 
 class HeldOutLoss(Query, frozen=True, kw_only=True):
-    """The count of some held-out rows, and the sum of a network's loss on them."""
+    """The count of rows, and the sum of their losses under members that never trained on them."""
 
     @property
     def size(self) -> int:
@@ -144,7 +145,7 @@ class HeldOutLoss(Query, frozen=True, kw_only=True):
     def answer(self, part: Partition) -> np.ndarray:
         bench = part.kept(_Bench)
         loss = bench.trainer.held_out_loss(bench.personal)
-        return to_integers(np.array([len(bench.trainer.checked), loss]) * ONE)
+        return to_integers(np.array([len(part), loss]) * ONE)
 
 
 class FraudDistances(Query, frozen=True, kw_only=True):

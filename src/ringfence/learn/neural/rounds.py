@@ -10,6 +10,7 @@ import numpy as np
 from ringfence.errors import FederationError
 from ringfence.federation.terms import Roster
 from ringfence.learn.census import Census
+from ringfence.learn.neural.draws import sampling_bias
 from ringfence.learn.neural.exchange import EXCHANGING, Exchange
 from ringfence.learn.neural.queries import (
     Adopt,
@@ -39,7 +40,7 @@ def train_in_rounds(
     """
     federation, random = training.federation, training.random()
     rates = sampling_rates(census, settings.negatives)
-    bias = math.log(rates[0] / rates[1])  # undoes what sampling does to the odds
+    bias = sampling_bias(rates)
     device: Literal["cpu", "cuda"] = "cuda" if training.device == "cuda" else "cpu"
     federation.tell(
         StartNetwork(form=form, settings=settings, rates=rates, seed=training.seed, device=device)

@@ -24,7 +24,8 @@ class NeuralSettings(Settings, frozen=True, kw_only=True):
     patience: Count = 10  # rounds without a better held-out loss, after which training stops
     epochs: Count = 1  # at each bank, in each round
     batch_size: Annotated[int, Meta(ge=1)] = 256
-    negatives: Strength = 50.0  # drawn for each positive in an epoch; 0 takes all rows
+    negatives: Strength = 20.0  # drawn for each positive in an epoch; 0 takes all rows
+    hard_negatives: bool = True  # also draw those that the model takes for positives
     optimiser: Literal["adam", "sgd"] = "adam"
     learning_rate: SomeShare = 0.01
     weight_decay: Share = 1e-4
@@ -76,7 +77,8 @@ class AttentionSettings(NeuralSettings, frozen=True, kw_only=True):
 class RelationalSettings(NeuralSettings, frozen=True, kw_only=True):
     rounds: Count = 50
     patience: Count = 50
-    negatives: Strength = 1.0
+    negatives: Strength = 4.0
+    hard_negatives: bool = False
     learning_rate: SomeShare = 0.005
     hidden: Annotated[int, Meta(ge=1, le=512)] = 64
     similarity_weight: Strength = 2.0  # λ

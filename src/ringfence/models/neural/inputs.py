@@ -4,20 +4,25 @@ import msgspec
 import numpy as np
 
 from ringfence.arrays import require_array
+from ringfence.kernels import kernel
 
 GAP = -1
+KNOTS = 32
 _FARTHEST = 200.0  # spreads from the centre
 
 
 class Inputs(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
-    """Each number as asinh((x − centre) / spread), then the flags. A typical row is all zeros.
+    """Each number on a common scale, then the flags. A typical row is near zero throughout.
 
-    The asinh is straight near the centre and logarithmic in the tails, where frauds often are.
+    The scale is the mean of asinh((x − centre) / spread), which tells the far tails apart, and a
+    curve through the number's quantiles, which tells crowded values apart.
     """
 
     numbers: np.ndarray  # (n_numbers,) int32 features
     centres: np.ndarray  # (n_numbers,) float64
     spreads: np.ndarray  # (n_numbers,) float64
+    knots: np.ndarray  # (n_numbers, n_knots) float64, rising
+    heights: np.ndarray  # (n_numbers, n_knots) float64
     flags: np.ndarray  # (n_flags, 2) int32: a feature, and its bucket or GAP
 
     def __len__(self) -> int:
@@ -34,14 +39,32 @@ class Inputs(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         require_array(self.owners, np.int32, None, below=n_features)
         require_array(self.centres, np.float64, len(self.numbers))
         require_array(self.spreads, np.float64, len(self.numbers))
-        if not len(self) or (self.spreads <= 0).any():
-            raise ValueError("expected some inputs, and positive spreads")
+        require_array(self.knots, np.float64, len(self.numbers), KNOTS)
+        require_array(self.heights, np.float64, len(self.numbers), KNOTS)
+        if not len(self) or (self.spreads <= 0).any() or (np.abs(self.heights) > 10).any():
+            raise ValueError("expected some inputs, positive spreads and moderate heights")
 
     def of(self, x: np.ndarray) -> np.ndarray:
         """(n_rows, n_inputs) float32 inputs of (n_features, n_rows) features."""
-        scaled = (x[self.numbers].T - self.centres) / self.spreads
-        numbers = np.arcsinh(np.nan_to_num(scaled).clip(-_FARTHEST, _FARTHEST), dtype=np.float32)
-        flagged = x[self.flags[:, 0]].T
-        flags = np.where(np.isnan(flagged), GAP, flagged) == self.flags[:, 1]
-        flags &= np.isnan(flagged) == (self.flags[:, 1] == GAP)
-        return np.ascontiguousarray(np.hstack((numbers, flags)))
+        values = np.ascontiguousarray(x[self.numbers].T)
+        scaled = np.nan_to_num((values - self.centres) / self.spreads).clip(-_FARTHEST, _FARTHEST)
+        numbers = np.arcsinh(scaled, dtype=np.float32) + _curves(values, self.knots, self.heights)
+        flagged, buckets = x[self.flags[:, 0]].T, self.flags[:, 1]
+        flags = np.where(buckets == GAP, np.isnan(flagged), flagged == buckets)
+        return np.ascontiguousarray(np.hstack((numbers / 2, flags)))
+
+
+@kernel
+def _curves(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """`np.interp` for each column, with 0 for a gap. No row's result depends on another's."""
+    out = np.zeros(values.shape, np.float32)
+    for row in range(len(values)):
+        for column in range(len(knots)):
+            value, below = values[row, column], 0
+            for knot in range(1, KNOTS - 1):
+                below += value >= knots[column, knot]
+            start, end = knots[column, below], knots[column, below + 1]
+            way = 1.0 if value >= end else (value - start) / (end - start) if value > start else 0.0
+            height = (1 - way) * heights[column, below] + way * heights[column, below + 1]
+            out[row, column] = height if np.isfinite(height) and not np.isnan(value) else 0.0
+    return out

@@ -8,7 +8,7 @@ import numpy as np
 from ringfence.models.neural.attention import unit_rows
 
 _EXACT_UP_TO = 8000
-_PROBES = 12
+_PROBES = 16
 
 
 def similarity_graph(rows: np.ndarray, k: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A network on one bank's rows. Member m never trains on fold m, which is how it is tested."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ringfence.federation.partition import Partition
+from ringfence.learn.neural.draws import Draw
 from ringfence.learn.neural.nets.attention import AttentionNet
 from ringfence.learn.neural.nets.dense import Net, no_dropout
 from ringfence.learn.neural.nets.relational import RelationalNet
@@ -35,8 +37,7 @@ class Trainer:
         self.net, self._settings = _net(part, form, torch.device(device)), settings
         self._labels, self._folds = part.labels, folds(part.units, seed)
         self._taught = self._folds[:, None] != np.arange(len(form.weights))
-        self._rates = np.array(rates)[part.labels]
-        self.checked = np.flatnonzero(uniform(part.keys, seed, "checked") < self._rates)
+        self.draw, self._round = Draw(part.labels, rates, uniform(part.keys, seed, "checked")), 0
         self._random = np.random.default_rng([seed, int(part.keys.sum())])
         is_relational = isinstance(settings, RelationalSettings)
         self._loss_weights = [1.0, getattr(settings, "similarity_weight", 0)][: 1 + is_relational]
@@ -51,22 +52,24 @@ class Trainer:
         self.net.form = form
 
     def batches(self) -> Iterator[np.ndarray]:
-        """Each epoch draws its rows anew, and deals each label evenly to the batches."""
         for _ in range(self._settings.epochs):
-            drawn = np.flatnonzero(self._random.random(len(self._rates)) < self._rates)
-            rows = self._random.permutation(drawn if len(drawn) else len(self._rates))
-            rows = rows[np.argsort(self._labels[rows], kind="stable")]
-            n_batches = -(-len(rows) // self._settings.batch_size)
-            yield from (rows[first::n_batches].copy() for first in range(n_batches))
+            yield from self.draw.epoch(self._settings.batch_size, self._random)
+
+    def begin_round(self, weights: np.ndarray) -> None:
+        """Look for hard negatives as rounds 2, 4, 8 and so on begin, since it reads every row."""
+        self._round += 1
+        if self._settings.hard_negatives and self._round > 1 and self._round.bit_count() == 1:
+            self.draw.favour_hard(self.held_out_margins(weights, np.arange(len(self._labels))))
 
     def gradient(self, weights: np.ndarray, batch: np.ndarray) -> np.ndarray:
         matrices = [matrix.requires_grad_() for matrix in self._matrices(weights)]
         taught = self._taught[batch]
         shares = self.net.tensor((taught / taught.sum(axis=0).clip(1)).astype(np.float32))
         labels = self.net.tensor(self._labels[batch]).float()[:, None].expand_as(shares)
+        offsets = self.net.tensor(self.draw.offsets[batch, None])
         outputs = self.net.log_odds(matrices, batch, self._dropout)
         losses = [
-            binary_cross_entropy_with_logits(output, labels, shares * weight, reduction="sum")
+            binary_cross_entropy_with_logits(output + offsets, labels, shares * weight, reduction="sum")
             for output, weight in zip(outputs, self._loss_weights, strict=True)
         ]
         gradients = torch.autograd.grad(losses, matrices)
@@ -74,8 +77,7 @@ class Trainer:
         return flat + self._settings.weight_decay * weights
 
     def held_out_loss(self, weights: np.ndarray) -> float:
-        margins = self.held_out_margins(weights, self.checked)
-        return float((np.logaddexp(0, margins) - self._labels[self.checked] * margins).sum())
+        return self.draw.estimated_loss(partial(self.held_out_margins, weights))
 
     def held_out_margins(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         margins = np.zeros(len(rows))
