@@ -59,6 +59,9 @@ class MlpSettings(NeuralSettings, frozen=True, kw_only=True):
 
 class AttentionSettings(NeuralSettings, frozen=True, kw_only=True):
     strategy: Strategy = "fedprox"
+    batch_size: Annotated[int, Meta(ge=1)] = 512
+    learning_rate: SomeShare = 0.005
+    weight_decay: Share = 1e-3
     hidden: Annotated[int, Meta(ge=1, le=512)] = 8  # for each head
     degree: Small = 3
     heads: Small = 8

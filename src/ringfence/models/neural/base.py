@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Self
 
 import msgspec
@@ -60,7 +60,8 @@ class Neural(msgspec.Struct, frozen=True, kw_only=True, eq=False, forbid_unknown
     def split(self, weights: np.ndarray) -> list[np.ndarray]:
         """Views of (..., n_weights) as the matrices."""
         shapes = self.shapes()
-        pieces = np.split(weights, np.cumsum([a * b for a, b in shapes[:-1]]), axis=-1)
+        spans = pairwise(accumulate((a * b for a, b in shapes), initial=0))
+        pieces = (weights[..., first:last] for first, last in spans)
         return [p.reshape(*weights.shape[:-1], *s) for p, s in zip(pieces, shapes, strict=True)]
 
     def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:

@@ -1,11 +1,13 @@
 """FedGAT-DCNN's layers. Every row has as many neighbours, so attention is dense arithmetic."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from ringfence.learn.neural.nets.dense import Dropout, Net, dense, product
+from ringfence.learn.neural.nets.dense import Dropout, Net, dense
 from ringfence.learn.neural.nets.similarity import similarity_graph
 from ringfence.models.neural.attention import LEAK, MATRICES_A_LAYER, Attention, References
 
@@ -69,16 +71,49 @@ def attend(
 ) -> Tensor:
     """Graph attention (Veličković et al., "Graph Attention Networks") on `read @ mixing`.
 
-    `read` is (1 + degree, n_rows, n_members, width), with the rows themselves first.
+    `read` is (1 + degree, n_rows, n_members, width), with the rows themselves first. All that is
+    linear is multiplied out before it meets a row, and rows run along the last axis, where
+    PyTorch's loops are vectorised.
     """
-    n_attended, n_rows = read.shape[:2]
-    mixed = product(read.flatten(0, 1), mixing)
-    own = mixed[:n_rows]
+    n_members, (n_attended, n_rows) = len(matrix), read.shape[:2]
     # aᵀ(Wh) is (aᵀW)h, which needs no pass over the values.
     by_head = (matrix[:, None] * vectors[:, :, None]).unflatten(3, (heads, -1)).sum(dim=4)
     source, target = by_head.unbind(1)
-    scores = product(mixed, source).unflatten(0, (n_attended, n_rows)) + product(own, target)
-    shares = leaky_relu(scores, LEAK).softmax(dim=0)
-    values = product(mixed, matrix).unflatten(2, (heads, -1)).unflatten(0, (n_attended, n_rows))
-    out = (shares[..., None] * values).sum(dim=0).flatten(2)
-    return out + (dense(own, residual) if residual.shape[1] > 1 else residual.squeeze(1))
+    skip, bias = residual.split([residual.shape[1] - 1, 1], dim=1)
+    everyone = read.flatten(0, 1).permute(1, 2, 0)
+
+    def through(weights: Tensor, columns: Tensor) -> Tensor:
+        whole = torch.bmm(weights.mT, mixing.mT)
+        return whole.flatten(0, 1) @ columns[0] if len(columns) == 1 else whole @ columns
+
+    own = everyone[..., :n_rows]
+    scores = through(source, everyone).view(-1, 1, n_attended, n_rows)
+    scores = scores + through(target, own).view(-1, 1, 1, n_rows)
+    values = through(matrix, everyone).view(n_members * heads, -1, n_attended, n_rows)
+    out = _WeightedSum.apply(leaky_relu(scores, LEAK).softmax(dim=2), values)
+    out = out.view(n_members, -1, n_rows) + bias.mT
+    if skip.shape[1]:
+        out = out + through(skip, own).view_as(out)
+    return out.permute(2, 0, 1)
+
+
+class _WeightedSum(torch.autograd.Function):
+    """`(shares * values).sum(dim=2)`, without that product ever being held in memory."""
+
+    @staticmethod
+    def forward(ctx: Any, shares: Tensor, values: Tensor) -> Tensor:
+        ctx.save_for_backward(shares, values)
+        return _sum_of_products(shares.unbind(2), values.unbind(2))
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, Tensor]:
+        shares, values = ctx.saved_tensors
+        slope = slope.contiguous()[:, :, None]
+        return _sum_of_products(slope.unbind(1), values.unbind(1))[:, None], shares * slope
+
+
+def _sum_of_products(left: tuple[Tensor, ...], right: tuple[Tensor, ...]) -> Tensor:
+    total = left[0] * right[0]
+    for a, b in zip(left[1:], right[1:], strict=True):
+        total.addcmul_(a, b)
+    return total

@@ -32,6 +32,8 @@ class Net:
 
 def product(h: Tensor, matrix: Tensor) -> Tensor:
     """Each member's `h @ matrix`. If `h` has one member, they all read it."""
+    if h.stride(0) == 1:  # rows run along memory, so the gradient should as well
+        return (matrix.mT @ h.permute(1, 2, 0)).permute(2, 0, 1)
     if h.shape[1] == 1:
         side_by_side = matrix.transpose(0, 1).flatten(1)
         return (h.flatten(1) @ side_by_side).unflatten(1, (len(matrix), -1))

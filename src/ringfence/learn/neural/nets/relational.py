@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from ringfence.data.graph.nodes import Neighbourhood
+from ringfence.kernels import kernel
 from ringfence.learn.neural.nets.dense import Dropout, Net, dense, no_dropout, perceptron
 from ringfence.models.neural.relational import Relational, nearest
 
@@ -44,9 +45,7 @@ class RelationalNet(Net):
         for own, scores in zip(counted.T, self._scores(matrices, nodes, 1), strict=True):
             for layer, relation in np.ndindex(sums.shape):
                 starts, kept = self._kept(nodes[own], scores, layer, relation)
-                counts = np.diff(starts)
-                gaps = np.abs(scores[kept] - np.repeat(scores[nodes[own]], counts))
-                sums[layer, relation] += (gaps / np.repeat(counts, counts)).sum()
+                sums[layer, relation] += _mean_gaps(starts, kept, scores[nodes[own]], scores)
         return sums / counted.shape[1]
 
     def _scores(self, matrices: list[Tensor], nodes: np.ndarray, steps: int) -> np.ndarray:
@@ -60,9 +59,13 @@ class RelationalNet(Net):
         return scores
 
     def _with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
+        """These nodes and their neighbours or, if that is quicker to list, the whole graph."""
         reached = np.zeros(len(self.inputs), bool)
         reached[nodes] = True
         for lists in self.lists:
+            if (lists.indptr[nodes + 1] - lists.indptr[nodes]).sum() > 4 * self.n_nodes:
+                reached[: self.n_nodes] = True
+                break
             reached[lists[nodes].indices] = True
         return np.flatnonzero(reached)
 
@@ -79,13 +82,14 @@ class RelationalNet(Net):
         dropout: Dropout,
     ) -> Tensor:
         """These nodes' states after so many layers."""
-        below, places = self.inputs, np.arange(len(self.inputs))
+        below, places = self.inputs, None
         if depth > 1:
             needed = self._with_neighbours(nodes)
             below = self._states(matrices, needed, scores, depth - 1, dropout)
+            places = np.zeros(len(self.inputs), np.int64)
             places[needed] = np.arange(len(needed))
         below = below.expand(-1, len(scores), -1)
-        own = below[self.tensor(places[nodes])]
+        own = below[self.tensor(nodes if places is None else places[nodes])]
         parts, members = [own], below.unbind(1)
         for relation, share in enumerate(self.form.thresholds[depth - 1].tolist()):
             kept = (self._kept(nodes, of_member, depth - 1, relation) for of_member in scores)
@@ -93,8 +97,17 @@ class RelationalNet(Net):
             parts.append(torch.lerp(torch.stack(means, dim=1), own, share * self.form.enhance))
         return dropout(dense(torch.cat(parts, dim=2), matrices[1 + depth]).relu())
 
-    def _mean(self, h: Tensor, kept: _Lists, places: np.ndarray) -> Tensor:
-        starts, nodes = self.tensor(kept[0]), self.tensor(places[kept[1]])
+    def _mean(self, h: Tensor, kept: _Lists, places: np.ndarray | None) -> Tensor:
+        starts, nodes = self.tensor(kept[0]), self.tensor(kept[1] if places is None else places[kept[1]])
         # PyTorch's fast kernel only sums.
         sums = embedding_bag(nodes, h.contiguous(), starts, mode="sum", include_last_offset=True)
         return sums / starts.diff().clamp(min=1)[:, None]
+
+
+@kernel
+def _mean_gaps(starts: np.ndarray, kept: np.ndarray, own: np.ndarray, scores: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(own)):
+        for node in kept[starts[row] : starts[row + 1]]:
+            total += abs(scores[node] - own[row]) / (starts[row + 1] - starts[row])
+    return total

@@ -34,7 +34,7 @@ class Trainer:
         seed: int,
         device: str,
     ) -> None:
-        self.net, self._settings = _net(part, form, torch.device(device)), settings
+        self.net, self.settings = _net(part, form, torch.device(device)), settings
         self._labels, self._folds = part.labels, folds(part.units, seed)
         self._taught = self._folds[:, None] != np.arange(len(form.weights))
         self.draw, self._round = Draw(part.labels, rates, uniform(part.keys, seed, "checked")), 0
@@ -52,13 +52,13 @@ class Trainer:
         self.net.form = form
 
     def batches(self) -> Iterator[np.ndarray]:
-        for _ in range(self._settings.epochs):
-            yield from self.draw.epoch(self._settings.batch_size, self._random)
+        for _ in range(self.settings.epochs):
+            yield from self.draw.epoch(self.settings.batch_size, self._random)
 
     def begin_round(self, weights: np.ndarray) -> None:
         """Look for hard negatives as rounds 2, 4, 8 and so on begin, since it reads every row."""
         self._round += 1
-        if self._settings.hard_negatives and self._round > 1 and self._round.bit_count() == 1:
+        if self.settings.hard_negatives and self._round > 1 and self._round.bit_count() == 1:
             self.draw.favour_hard(self.held_out_margins(weights, np.arange(len(self._labels))))
 
     def gradient(self, weights: np.ndarray, batch: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ class Trainer:
         ]
         gradients = torch.autograd.grad(losses, matrices)
         flat = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).cpu().numpy()
-        return flat + self._settings.weight_decay * weights
+        return flat + self.settings.weight_decay * weights
 
     def held_out_loss(self, weights: np.ndarray) -> float:
         return self.draw.estimated_loss(partial(self.held_out_margins, weights))
@@ -101,10 +101,11 @@ class Trainer:
 
     def _dropout(self, h: Tensor) -> Tensor:
         """From the bank's own generator, as banks in one process would race for PyTorch's."""
-        if not (rate := self._settings.dropout):
+        if not (rate := self.settings.dropout):
             return h
-        kept = self._random.random(h.shape, np.float32) >= rate
-        return h * self.net.tensor(kept * np.float32(1 / (1 - rate)))
+        lots = self._random.bit_generator.random_raw(h.numel() // 4 + 1).view(np.uint16)
+        kept = (lots >= int(rate * 2**16)) * np.float32(1 / (1 - rate))
+        return h * self.net.tensor(kept).as_strided(h.shape, h.stride())
 
 
 def _net(part: Partition, form: Neural, device: torch.device) -> Net:
