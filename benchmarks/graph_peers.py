@@ -72,7 +72,9 @@ class CareGnn(nn.Module):
 
 
 def last_mlp(hidden: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(0.3), nn.Linear(hidden, 1))
+    return nn.Sequential(
+        nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(0.3), nn.Linear(hidden, 1)
+    )
 
 
 def sparse_adjacency(ends: np.ndarray, n_nodes: int) -> Tensor:

@@ -72,7 +72,9 @@ def step() -> Lines:
             log_loss(peer(batch), labels[batch]).backward()
 
         ours, theirs = seconds(
-            lambda batch=batch: trainer.gradient(trainer.form.weights, batch), on_gatconv, calls=calls
+            lambda batch=batch: trainer.gradient(trainer.form.weights, batch),
+            on_gatconv,
+            calls=calls,
         )
         figure = f"{ours * 1e3:.2f} ms against {theirs * 1e3:.2f} ms: {theirs / ours:.1f}x"
         yield f"FedGAT-DCNN step of {size:,} rows, against GATConv", figure

@@ -7,9 +7,11 @@ from ringfence.bank.in_process import InProcess
 from ringfence.data.inference import infer_schema
 from ringfence.data.preparation import prepare
 from ringfence.data.roles import Roles
+from ringfence.learn.catalog import ALGORITHMS
 from ringfence.workflows.plan import Plan
 
 CHANNELS = ["web", "shop", "phone", "branch"]
+PRIVATE_MODELS = sorted(name for name, algorithm in ALGORITHMS.items() if algorithm.private)
 
 
 def true_log_odds(frame):
@@ -38,6 +40,11 @@ def payments(n_rows, seed=0):
 
 def dealt(frame, n_banks):
     return {f"bank-{k + 1:02d}": frame.gather_every(n_banks, k) for k in range(n_banks)}
+
+
+def brief(model):
+    """Options that keep a neural model's training short."""
+    return {"settings": {"rounds": 4}} if ALGORITHMS[model].neural else {}
 
 
 def rows_and_terms(frames, plan):

@@ -80,7 +80,9 @@ def xgboost(case: Case, *, on_our_features: bool = False) -> Verdicts:
     x = np.hstack((x, mean @ x, mean @ (mean @ x)))
     if on_our_features:
         x = trained(case, "trees").encode(case.nodes.drop("label"))
-    held = cross_val_predict(tuned_xgboost(), x[taught], labels[taught], cv=4, method="predict_proba")
+    held = cross_val_predict(
+        tuned_xgboost(), x[taught], labels[taught], cv=4, method="predict_proba"
+    )
     model = tuned_xgboost().fit(x[taught], labels[taught])
     return model.predict_proba(x)[:, 1], _best_threshold(labels[taught], held[:, 1])
 

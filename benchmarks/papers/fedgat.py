@@ -68,7 +68,9 @@ class Verdicts(NamedTuple):
     flagged: np.ndarray
 
     def figures(self) -> list[float]:
-        areas = (area(self.labels, self.scores) for area in (roc_auc_score, average_precision_score))
+        areas = (
+            area(self.labels, self.scores) for area in (roc_auc_score, average_precision_score)
+        )
         return [np.mean(self.labels == self.flagged), *areas]
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from tables import payments
+from tables import PRIVATE_MODELS, payments
 
 from ringfence.bank.holdings import Holdings
 from ringfence.bank.pooled import Pooled
@@ -16,7 +16,7 @@ from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.federation.queries import PrivateQuery
 from ringfence.learn.bins import Bin, Column
-from ringfence.learn.catalog import ALGORITHMS, fit
+from ringfence.learn.catalog import fit
 from ringfence.learn.thresholds import Tuning
 from ringfence.learn.training import Training
 from ringfence.privacy.accounting import Budget
@@ -71,7 +71,7 @@ def recorded(request, tmp_path_factory):
         return prepare(read_table(path), terms.schema)[0]
 
     scripts = []
-    for model in ALGORITHMS:
+    for model in PRIVATE_MODELS:
         federation = Recording(rows_of(base), terms)
         fit(model, Training(federation=federation), Tuning(goal="money"))
         scripts.append(federation.script)

@@ -104,6 +104,41 @@ def test_an_exact_run_gives_each_bank_the_in_process_models(world, model):
         assert name in (kit.runs / "latest/report.html").read_text()
 
 
+BRIEF = 'exact = true\nmodel = "{}"\n{}\n[training.settings]\nrounds = 3\nstrategy = "{}"\n'
+
+
+@pytest.mark.parametrize(
+    ("model", "link", "strategy"), [("fedgat-dcnn", [], "fedprox"), ("er-gnn", ["visits"], "apfl")]
+)
+def test_a_neural_run_gives_each_bank_its_in_process_model(world, model, link, strategy):
+    assert world.begin(BRIEF.format(model, f"link = {link}", strategy)).run().state == "done"
+    files = [world.folder / f"{name}.csv" for name in NAMES]
+    options = {"link": link, "settings": {"rounds": 3, "strategy": strategy}, "compare": False}
+    expected = ringfence.train(files, label="fraud", exact=True, model=model, **options)
+    for name, kit in world.kits.items():
+        found = ringfence.load(kit.runs / "latest" / f"{name}.model")
+        assert found.score_table(files[0]).equals(expected.models[name].score_table(files[0]))
+
+
+def test_a_model_goes_to_peers_only_by_consent_and_survives_a_restart(world):
+    for kit in world.kits.values():
+        set_policy(kit, allow_exact_single_answers="true")
+    apple = BRIEF.format("mlp", "", "apple")
+    assert "allow_model_to_peers" in str(world.begin(apple).run())
+
+    for kit in world.kits.values():
+        set_policy(kit, allow_model_to_peers="true")
+    own_file = world.kits["north"].runs / "latest/north.model"
+    world.restart()
+    assert world.begin(apple).run().state == "done"
+    unbroken, n_calls = ringfence.load(own_file), len(world.sent)
+    world.restart()
+    world.begin(apple).kill_coordinator_at(n_calls - 6)
+    world.restart()
+    assert world.run().state == "done"
+    assert ringfence.load(own_file).version == unbroken.version
+
+
 def test_a_private_job_is_short_and_the_ledger_holds_the_very_bytes(world):
     status = world.begin().run()
     assert (status.state, world.spent()) == ("done", [1, 1, 1])

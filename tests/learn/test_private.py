@@ -4,15 +4,15 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
-from tables import dealt, payments, true_log_odds
+from tables import PRIVATE_MODELS, brief, dealt, payments, true_log_odds
 
 import ringfence
 from ringfence.bank.in_process import Wire
+from ringfence.bank.registry import encode
 from ringfence.data.hashing import bucket
-from ringfence.learn.catalog import ALGORITHMS
 
 
-@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+@pytest.mark.parametrize("model", PRIVATE_MODELS)
 def test_a_private_model_comes_close_to_the_truth_and_is_calibrated(model):
     run = ringfence.train(dealt(payments(30_000), 3), label="fraud", model=model, compare=False)
     test = payments(20_000, seed=1)
@@ -32,11 +32,13 @@ def test_private_trees_learn_what_no_sum_of_curves_can():
     assert roc_auc_score(frame["fraud"][30_000:], model.predict_proba(frame[30_000:])[:, 1]) > 0.9
 
 
-@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+@pytest.mark.parametrize("model", PRIVATE_MODELS)
 @pytest.mark.parametrize("epsilon", [0.001, 1])
 def test_two_tiny_banks_under_heavy_noise_give_finite_probabilities(model, epsilon):
     frame = payments(40)
-    run = ringfence.train(dealt(frame, 2), label="fraud", model=model, epsilon=epsilon)
+    run = ringfence.train(
+        dealt(frame, 2), label="fraud", model=model, epsilon=epsilon, **brief(model)
+    )
     for trained in (run.shared, *run.models.values()):
         p = trained.predict_proba(frame)
         assert ((p >= 0) & (p <= 1)).all()
@@ -45,7 +47,7 @@ def test_two_tiny_banks_under_heavy_noise_give_finite_probabilities(model, epsil
 
 
 @pytest.mark.parametrize("exact", [False, True])
-@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+@pytest.mark.parametrize("model", PRIVATE_MODELS)
 def test_a_planted_value_is_in_nothing_that_leaves_a_bank(model, exact, monkeypatch):
     name, number = "zq-planted-7731", 987654.3125
     frame = payments(3000)
@@ -59,9 +61,10 @@ def test_a_planted_value_is_in_nothing_that_leaves_a_bank(model, exact, monkeypa
         return replies
 
     monkeypatch.setattr(Wire, "deliver", overheard)
-    run = ringfence.train(dealt(frame, 3), label="fraud", model=model, exact=exact, compare=False)
-    parts = run.shared.blend.parts
-    arrays = [getattr(part, field).tobytes() for part in parts for field in part.__struct_fields__]
+    run = ringfence.train(
+        dealt(frame, 3), label="fraud", model=model, exact=exact, compare=False, **brief(model)
+    )
+    arrays = [encode(run.shared.blend)]
     seen = b"".join([*requests, *answers, *arrays, run.shared.to_bytes()])
     assert len(answers) > 20
     for trace in (name.encode(), b"987654", np.float64(number).tobytes()):

@@ -5,11 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
-from tables import dealt, payments
+from tables import PRIVATE_MODELS, brief, dealt, payments
 
 import ringfence
 from ringfence import RingfenceError
-from ringfence.learn.catalog import ALGORITHMS
 from ringfence.privacy.ledger import Ledger
 
 BANKS = dealt(payments(2400), 3)
@@ -60,10 +59,10 @@ def test_comparison_runs_never_change_the_models():
 
 
 @pytest.mark.parametrize("exact", [False, True])
-@pytest.mark.parametrize("model", sorted(ALGORITHMS))
+@pytest.mark.parametrize("model", PRIVATE_MODELS)
 def test_a_bank_with_no_frauds_trains_and_its_auc_is_undefined(model, exact, tmp_path):
     banks = BANKS | {"clean": payments(300, seed=3).filter(fraud=0), "one": payments(1, seed=4)}
-    run = train(banks, model=model, exact=exact, compare=True, out=tmp_path)
+    run = train(banks, model=model, exact=exact, compare=True, out=tmp_path, **brief(model))
     assert run.report.banks[3].results["federated"].auc_roc is None
     assert "undefined" in (tmp_path / "report.html").read_text()
     assert np.array_equal(

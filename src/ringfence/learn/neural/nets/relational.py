@@ -98,7 +98,10 @@ class RelationalNet(Net):
         return dropout(dense(torch.cat(parts, dim=2), matrices[1 + depth]).relu())
 
     def _mean(self, h: Tensor, kept: _Lists, places: np.ndarray | None) -> Tensor:
-        starts, nodes = self.tensor(kept[0]), self.tensor(kept[1] if places is None else places[kept[1]])
+        starts, nodes = (
+            self.tensor(kept[0]),
+            self.tensor(kept[1] if places is None else places[kept[1]]),
+        )
         # PyTorch's fast kernel only sums.
         sums = embedding_bag(nodes, h.contiguous(), starts, mode="sum", include_last_offset=True)
         return sums / starts.diff().clamp(min=1)[:, None]

@@ -69,7 +69,9 @@ class Trainer:
         offsets = self.net.tensor(self.draw.offsets[batch, None])
         outputs = self.net.log_odds(matrices, batch, self._dropout)
         losses = [
-            binary_cross_entropy_with_logits(output + offsets, labels, shares * weight, reduction="sum")
+            binary_cross_entropy_with_logits(
+                output + offsets, labels, shares * weight, reduction="sum"
+            )
             for output, weight in zip(outputs, self._loss_weights, strict=True)
         ]
         gradients = torch.autograd.grad(losses, matrices)

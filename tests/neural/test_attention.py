@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from tables import dealt, payments
+from torch_geometric.nn import GATConv
+
+import ringfence
+from ringfence.learn.neural.design import NO_WEIGHTS, initialised
+from ringfence.learn.neural.nets.attention import AttentionNet, attend, mixing_matrix
+from ringfence.learn.neural.nets.dense import no_dropout
+from ringfence.learn.neural.nets.similarity import similarity_graph
+from ringfence.models.neural.attention import Attention, References
+from ringfence.models.neural.inputs import KNOTS, Inputs
+
+
+def plain_inputs(width):
+    flat, numbers = np.zeros((width, KNOTS)), np.arange(width, dtype=np.int32)
+    return Inputs(numbers, np.zeros(width), np.ones(width), flat, flat, np.zeros((0, 2), np.int32))
+
+
+def form_of(width, **changes):
+    fields = {
+        "widths": (6,),
+        "degree": 2,
+        "channels": 2,
+        "heads": 3,
+        "alpha": 0.4,
+        "residual": True,
+    }
+    form = Attention(inputs=plain_inputs(width), weights=NO_WEIGHTS, **fields | changes)
+    return initialised(form, 2, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_attention_has_gatconvs_outputs_and_gradients(residual):
+    torch.manual_seed(0)
+    x = torch.randn(40, 5, dtype=torch.float64, requires_grad=True)
+    table = torch.from_numpy(similarity_graph(x.detach().float().numpy(), 3)).long().T
+    peer = GATConv(5, 4, heads=2, residual=residual).double()
+    torch.nn.init.normal_(peer.bias)
+    theirs = peer(x, torch.stack((table.flatten(), torch.arange(40).repeat(3))))
+
+    ours = attend(
+        x[torch.vstack((torch.arange(40), table))][:, :, None],
+        torch.eye(5, dtype=torch.float64)[None],
+        peer.lin.weight.T[None],
+        torch.stack((peer.att_src.flatten(), peer.att_dst.flatten()))[None],
+        torch.vstack([peer.res.weight.T, peer.bias] if residual else [peer.bias])[None],
+        heads=2,
+    )[:, 0]
+    torch.testing.assert_close(ours, theirs)
+    slope, leaves = torch.randn_like(ours), [x, *peer.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(y, leaves, slope) for y in (ours, theirs)))
+
+
+def test_channels_read_dilated_ranks_and_mix_as_worked_by_hand():
+    form = form_of(1)
+    assert form.ranks.tolist() == [[1, 2], [2, 4]]
+    # The row is 10 and its neighbours 1, 2, 3, 4, so the channels' means are 1.5 and 3.
+    kernels, projection = torch.tensor([[[2.0], [-1.0]]]), torch.tensor([[[1.0], [0.5]]])
+    mixed = torch.tensor([10, 1.5, 3]) @ mixing_matrix(kernels, projection, 0.4)[0]
+    assert mixed.item() == pytest.approx(0.4 * (1.5 * 2 * 1 + 3 * -1 * 0.5) + 0.6 * 10)
+
+
+@pytest.mark.parametrize("changes", [{}, {"widths": (6, 3)}, {"residual": False, "channels": 3}])
+def test_the_form_scores_a_new_row_as_pytorch_does(changes):
+    form, x = form_of(12, **changes), np.random.default_rng(1).normal(size=(12, 300)).astype("f4")
+    x[1:, 1:] += 2  # so that the first row is unlike all others
+    inputs = form.inputs.of(x)
+    net = AttentionNet(form, inputs, torch.device("cpu"))
+    matrices = [torch.from_numpy(matrix.copy()) for matrix in form.split(form.weights)]
+    # A row that is nobody's neighbour can be taken out and scored as a new one.
+    row = min(set(range(300)) - set(net.references.nearest.ravel()))
+    expected = net.log_odds(matrices, np.array([row]), no_dropout)[0].mean().item()
+    hidden = np.where(np.arange(300)[:, None] == row, -inputs, inputs)
+    out = np.zeros(1)
+    form.having(references=References(hidden, net.references.nearest)).add_margins(
+        x[:, [row]], 0, 1, out
+    )
+    assert out[0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_identical_and_all_zero_rows_get_exactly_k_others():
+    rows = np.random.default_rng(0).normal(size=(9000, 6)).astype(np.float32)
+    rows[:50], rows[50] = rows[0], 0
+    for n_rows in (60, 9000):  # exact, and by cells
+        found = similarity_graph(rows[:n_rows], 6)
+        assert found.min() >= 0
+        assert all(len(set(others) - {row}) == 6 for row, others in enumerate(found.tolist()))
+        assert found[:50].max() < 50
+
+
+def test_the_graph_holds_the_most_similar_rows_in_order():
+    rows = np.random.default_rng(0).normal(size=(8500, 8)).astype(np.float32)
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    exact = np.argsort(-unit[:200] @ unit.T, axis=1)[:, :5]
+    found = similarity_graph(rows, 4)
+    assert (found[:200] == exact[:, 1:]).mean() > 0.98
+    assert (References(rows, found).search(rows[:200]) == exact[:, :4]).mean() > 0.995
+
+
+@pytest.fixture(scope="module")
+def run():
+    frame = payments(3000)
+    frame[:50, "x"], frame[:50, "z"], frame[:50, "amount"] = 0.0, 0.0, 0.0
+    options = {"model": "fedgat-dcnn", "settings": {"rounds": 4, "learning_rate": 0.02}}
+    banks = dealt(frame.with_row_index("id"), 2) | {"one": payments(1).with_row_index("id")}
+    return ringfence.train(banks, label="fraud", id="id", exact=True, compare=False, **options)
+
+
+def test_reference_rows_stay_at_their_bank(run):
+    assert [part.references for part in run.shared.blend.parts] == [None]
+    assert len(run.models["bank-01"].blend.parts[-1].references.inputs) == 1500
+
+
+def test_scores_are_finite_and_ignore_the_labels_of_the_rows_scored(run):
+    test = payments(200, seed=1)
+    for model in (run.shared, *run.models.values()):
+        p = model.predict_proba(test)
+        assert np.isfinite(p).all()
+        assert_allclose(model.predict_proba(test.with_columns(fraud=1 - test["fraud"])), p, 0, 0)
