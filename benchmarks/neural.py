@@ -29,8 +29,9 @@ from ringfence.learn.neural.nets.trainer import Trainer
 from ringfence.learn.neural.rounds import sampling_rates
 from ringfence.learn.neural.strategies import FedAvg
 from ringfence.learn.training import Training
-from ringfence.models.neural.attention import Attention, unit_rows
+from ringfence.models.neural.attention import Attention
 from ringfence.models.neural.base import Neural
+from ringfence.models.neural.references import unit_rows
 from ringfence.models.neural.relational import Relational
 from ringfence.workflows.intake import take_in
 from ringfence.workflows.plan import Plan, no_progress
@@ -83,7 +84,7 @@ def step() -> Lines:
 def graph() -> Lines:
     inputs = _cards()[0].net.references.inputs
     unit, start = unit_rows(inputs), time.perf_counter()
-    found = similarity_graph(inputs, 6)
+    found = similarity_graph(inputs, 6).nearest
     ours, start = time.perf_counter() - start, time.perf_counter()
     # Euclidean on unit rows gives the cosine's order, and is scikit-learn's fast path.
     exact = NearestNeighbors(n_neighbors=6, algorithm="brute").fit(unit).kneighbors()[0]

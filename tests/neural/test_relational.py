@@ -128,13 +128,17 @@ def test_a_decision_scores_as_a_file_does_and_names_real_neighbours(model):
         assert {(first, node["id"]), (node["id"], first)} & set(joined)
 
 
-def test_training_goes_on_from_a_model_with_its_thresholds_free(model):
+def test_training_goes_on_from_a_model_with_its_thresholds_free(model, monkeypatch):
     more_nodes, more_edges = camouflaged(300, seed=2, first_id=5000)
     nodes, edges = pl.concat([HALF_KNOWN, more_nodes]), pl.concat([EDGES, more_edges])
     settings = {"rounds": 4, "learning_rate": 1e-6, "threshold_step": 0.1}
+    seen, update = [], Thresholds.update
+    monkeypatch.setattr(Thresholds, "update", lambda t, d: seen.append(t.values) or update(t, d))
     run = ringfence.train(nodes, edges=edges, start=model, settings=settings, **OPTIONS)
     (before,), (after,) = model.blend.parts, run.models["bank"].blend.parts
     assert_allclose(after.weights, before.weights, atol=1e-4)
+    assert_allclose(seen[0], before.thresholds)
+    assert_allclose(np.abs(seen[2] - seen[0]), 0.1)
     with pytest.raises(RingfenceError, match=r"only from a shared\.model"):
         ringfence.train({"a": nodes, "b": nodes}, edges=edges, start=model, exact=True, **OPTIONS)
 

@@ -12,7 +12,7 @@ from ringfence.learn.neural.settings import MlpSettings
 from ringfence.learn.neural.strategies import STRATEGIES, Received
 from ringfence.learn.neural.task import Adam
 
-TARGET, START, SHARED = np.array([[[1.0, -2.0]], [[0.5, 0.5]], [[3.0, 1.0]]])
+TARGET, START, SHARED = np.array([[[1.0, -1.5]], [[0.5, 0.5]], [[3.0, 1.0]]])
 RATE = 0.1
 
 

@@ -52,6 +52,7 @@ STEPS: tuple[type[Step], ...] = (
     boosting.FinishBoosting,
     logistic.SetFoldWeights,
     network.StartNetwork,
+    network.TrainLocally,
     network.Adopt,
     network.KeepBest,
     network.FinishNetwork,

@@ -28,6 +28,7 @@ from ringfence.workflows.plan import Plan, Progress
 _LATEST_SHARE = 0.2
 _POSITIVES_WANTED = 150  # at each bank; more folds are run until it has them
 _ROWS_WANTED = 500_000  # or until the folds hold this many rows in all
+_NEURAL_COST = 4  # so many times does a row count towards that, for a network
 _CHECKPOINTS = 16
 
 
@@ -63,7 +64,7 @@ def compare(
     progress: Progress,
 ) -> Comparison:
     by_time = plan.roles.time is not None
-    trials = [_latest(banks, plan.roles.label_delay)] if by_time else [*_folds(banks, plan.seed)]
+    trials = [_latest(banks, plan.roles.label_delay)] if by_time else [*_folds(banks, plan)]
     comparison = Comparison(
         f"each bank's latest {_LATEST_SHARE:.0%} of rows, by models trained again on earlier ones"
         if by_time
@@ -118,10 +119,10 @@ def _latest(banks: Mapping[str, Rows], label_delay: float) -> _Trial:
     return trial
 
 
-def _folds(banks: Mapping[str, Rows], seed: int) -> Iterator[_Trial]:
-    of_rows = {bank: folds(rows.units, seed, "comparison") for bank, rows in banks.items()}
+def _folds(banks: Mapping[str, Rows], plan: Plan) -> Iterator[_Trial]:
+    of_rows = {bank: folds(rows.units, plan.seed, "comparison") for bank, rows in banks.items()}
     fewest = min(np.count_nonzero(rows.labels) for rows in banks.values())
-    n_rows = sum(map(len, banks.values()))
+    n_rows = sum(map(len, banks.values())) * (_NEURAL_COST if ALGORITHMS[plan.model].neural else 1)
     for fold in range(FOLDS):
         if fold * fewest >= FOLDS * _POSITIVES_WANTED or fold * n_rows >= FOLDS * _ROWS_WANTED:
             return

@@ -6,6 +6,7 @@ are found as in Goodfellow, "Efficient Per-Example Gradient Computations".
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +28,8 @@ _CURVATURE = 0.5  # of the loss, for each positive
 _MOMENTUM = 0.8
 
 
-class _Encoded(np.ndarray):
-    """The rows' inputs."""
+class _Encoded(NamedTuple):
+    inputs: np.ndarray
 
 
 class SetInputs(Step, frozen=True, kw_only=True):
@@ -36,7 +37,7 @@ class SetInputs(Step, frozen=True, kw_only=True):
 
     def apply(self, part: Partition) -> None:
         self.form.check(part.n_features)
-        part.keep(self.form.inputs.of(part.matrix()).view(_Encoded))
+        part.keep(_Encoded(self.form.inputs.of(part.matrix()).astype(np.float64)))
 
 
 class SetNetwork(Step, frozen=True, kw_only=True):
@@ -119,7 +120,7 @@ def fit_private_mlp(training: Training, census: Census) -> Blend:
 def _layer_values(form: Network, part: Partition) -> list[np.ndarray]:
     """What each layer reads, and then the (n_rows, 1) log-odds."""
     form.check(part.n_features)
-    values = [np.asarray(part.kept(_Encoded), np.float64)]
+    values = [part.kept(_Encoded).inputs]
     if len(form.weights) > 1 or values[0].shape[1] != len(form.inputs):
         raise ValueError("expected one member, and the inputs that were set")
     *hidden, last = form.split(form.weights[0])
@@ -129,4 +130,5 @@ def _layer_values(form: Network, part: Partition) -> list[np.ndarray]:
 
 
 def _squares(values: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", values, values)
+    """By `dense`, so that no row's length, and so its clipping, depends on its position."""
+    return dense(values**2, np.ones((values.shape[1], 1)))[:, 0]

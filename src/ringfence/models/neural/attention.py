@@ -4,40 +4,16 @@ Li and Walsh, "FedGAT-DCNN: Advanced Credit Card Fraud Detection Using Federated
 Attention Networks, and Dilated Convolutions".
 """
 
-from functools import cached_property
-
-import msgspec
 import numpy as np
 
-from ringfence.arrays import require_array
-from ringfence.kernels import kernel
 from ringfence.models.neural.base import Neural, Shape, dense
+from ringfence.models.neural.references import References
 
 LEAK = 0.2  # of the LeakyReLU in the attention
 MATRICES_A_LAYER = 5
 LARGEST_FIELD = 5000  # the rows that one score may depend on
 
 _ITSELF = -1
-_BLOCK = 256
-
-
-class References(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
-    """A bank's own rows, without their labels. The shared model never has any."""
-
-    inputs: np.ndarray  # (n_rows, n_inputs) float32
-    nearest: np.ndarray  # (n_rows, degree * channels) int32, the most similar first
-
-    @cached_property
-    def directions(self) -> np.ndarray:
-        """(n_blocks, n_inputs, _BLOCK), so that a search reads memory in order."""
-        padded = np.pad(unit_rows(self.inputs), ((0, -len(self.inputs) % _BLOCK), (0, 0)))
-        return padded.reshape(-1, _BLOCK, padded.shape[1]).transpose(0, 2, 1).copy()
-
-    def search(self, rows: np.ndarray) -> np.ndarray:
-        """The references most like each new row, by exact cosine."""
-        n_rows, wanted = self.nearest.shape
-        found = _most_similar(rows, self.directions, n_rows, min(wanted, n_rows))
-        return found[:, np.arange(wanted) % found.shape[1]]
 
 
 class Attention(Neural, frozen=True, kw_only=True, eq=False, tag="attention"):
@@ -76,11 +52,7 @@ class Attention(Neural, frozen=True, kw_only=True, eq=False, tag="attention"):
             raise ValueError("expected fewer neighbours")
         super().check(n_features)
         if (known := self.references) is not None:
-            require_array(known.inputs, np.float32, None, len(self.inputs))
-            n_rows = max(len(known.inputs), 1)
-            require_array(
-                known.nearest, np.int32, n_rows, self.ranks.max(), below=len(known.inputs)
-            )
+            known.check(len(self.inputs), int(self.ranks.max()))
 
     def gather(self, x: np.ndarray) -> np.ndarray:
         """For each layer, an axis of the rows attended to and one of the rows convolved."""
@@ -128,40 +100,3 @@ class Attention(Neural, frozen=True, kw_only=True, eq=False, tag="attention"):
 
 def field_size(degree: int, channels: int, layers: int) -> int:
     return ((degree + 1) * (degree * channels + 1)) ** layers
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """An all-zero row stays so, and is then equally unlike all others."""
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-
-
-@kernel
-def _most_similar(rows: np.ndarray, blocks: np.ndarray, n_known: int, wanted: int) -> np.ndarray:
-    found = np.zeros((len(rows), wanted), np.int32)
-    best = np.full((len(rows), wanted), -np.inf, np.float32)
-    products = np.empty(_BLOCK, np.float32)
-    for block in range(len(blocks)):
-        for row in range(len(rows)):
-            products[:] = 0
-            for cell in range(rows.shape[1]):
-                value = rows[row, cell]
-                for other in range(_BLOCK):
-                    products[other] += value * blocks[block, cell, other]
-            worst, n_better = best[row, -1], 0
-            for other in range(_BLOCK):
-                n_better += products[other] > worst
-            if n_better:
-                first = block * _BLOCK
-                _insert(products[: n_known - first], first, best[row], found[row])
-    return found
-
-
-@kernel
-def _insert(products: np.ndarray, first: int, best: np.ndarray, found: np.ndarray) -> None:
-    for other, product in enumerate(products):
-        at = len(best)
-        while at and product > best[at - 1]:
-            at -= 1
-            if at + 1 < len(best):
-                best[at + 1], found[at + 1] = best[at], found[at]
-            best[at], found[at] = product, first + other

@@ -9,7 +9,7 @@ from torch.nn.functional import leaky_relu
 
 from ringfence.learn.neural.nets.dense import Dropout, Net, dense
 from ringfence.learn.neural.nets.similarity import similarity_graph
-from ringfence.models.neural.attention import LEAK, MATRICES_A_LAYER, Attention, References
+from ringfence.models.neural.attention import LEAK, MATRICES_A_LAYER, Attention
 
 _MOST_REFERENCES = 200_000
 
@@ -19,7 +19,7 @@ class AttentionNet(Net):
 
     def __init__(self, form: Attention, inputs: np.ndarray, device: torch.device) -> None:
         super().__init__(form, inputs, device)
-        self.references = References(inputs, similarity_graph(inputs, int(form.ranks.max())))
+        self.references = similarity_graph(inputs, int(form.ranks.max()))
         by_rank = np.vstack((np.arange(len(inputs)), self.references.nearest.T))
         self.attended = by_rank[: form.degree + 1]
         self.convolved = by_rank[np.r_[0, form.ranks.ravel()]]
@@ -34,7 +34,7 @@ class AttentionNet(Net):
         if len(inputs) <= _MOST_REFERENCES:
             return {"references": self.references}
         some = inputs[np.linspace(0, len(inputs) - 1, _MOST_REFERENCES).astype(int)]
-        return {"references": References(some, similarity_graph(some, k))}
+        return {"references": similarity_graph(some, k)}
 
     def _states(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> Tensor:
         """The output, for these rows, of the last layer that `matrices` hold."""

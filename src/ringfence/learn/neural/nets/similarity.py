@@ -5,39 +5,43 @@ import math
 import faiss
 import numpy as np
 
-from ringfence.models.neural.attention import unit_rows
+from ringfence.models.neural.references import PROBES, References, unit_rows
 
 _EXACT_UP_TO = 8000
-_PROBES = 16
 
 
-def similarity_graph(rows: np.ndarray, k: int) -> np.ndarray:
-    """(n_rows, k) int32: each row's most similar others, in order.
+def similarity_graph(rows: np.ndarray, k: int) -> References:
+    """The rows with their k most similar others.
 
     With k others or fewer, they repeat. Only a lone row is its own neighbour.
     """
-    if len(rows) == 1:
-        return np.zeros((1, k), np.int32)
     unit, wanted = unit_rows(rows), min(k + 1, len(rows))
-    found = _search_cells(unit, wanted) if len(rows) > _EXACT_UP_TO else _search(unit, unit, wanted)
+    if len(rows) > _EXACT_UP_TO:
+        found, centres, cells = _search_cells(unit, wanted)
+    else:
+        found, centres = _search(unit, unit, wanted), np.zeros_like(unit[:1])
+        cells = np.zeros(len(rows), np.int32)
     # Among equal rows, a row may come anywhere in its own list, or not at all.
     itself = found == np.arange(len(rows))[:, None]
     others = np.take_along_axis(found, np.argsort(itself, axis=1, kind="stable"), axis=1)
-    return np.ascontiguousarray(others[:, np.arange(k) % (wanted - 1)], np.int32)
+    nearest = np.ascontiguousarray(others[:, np.arange(k) % max(wanted - 1, 1)], np.int32)
+    return References(rows, nearest, centres, cells)
 
 
 def _search(queries: np.ndarray, unit: np.ndarray, wanted: int) -> np.ndarray:
     return faiss.knn(queries, unit, wanted, faiss.METRIC_INNER_PRODUCT)[1]
 
 
-def _search_cells(unit: np.ndarray, wanted: int) -> np.ndarray:
+def _search_cells(unit: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cluster the rows, and search only the cells nearest to each."""
     width, n_cells = unit.shape[1], int(2 * math.sqrt(len(unit)))
-    index = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, n_cells, faiss.METRIC_INNER_PRODUCT)
-    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 6, 48, _PROBES
+    centres = faiss.IndexFlatIP(width)
+    index = faiss.IndexIVFFlat(centres, width, n_cells, faiss.METRIC_INNER_PRODUCT)
+    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 6, 48, PROBES
     index.train(unit)
     index.add(unit)
-    found = index.search(unit, wanted)[1]
+    products, cells = centres.search(unit, PROBES)
+    found = index.search_preassigned(unit, wanted, cells, products)[1]
     if (short := (found < 0).any(axis=1)).any():
         found[short] = _search(unit[short], unit, wanted)
-    return found
+    return found, centres.reconstruct_n(0, n_cells), cells[:, 0].astype(np.int32)
