@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import GATConv, SAGEConv, SGConv
 
 from ringfence.learn.neural.reinforcement import Thresholds
 from ringfence.models.neural.relational import filtered
@@ -34,18 +34,18 @@ class FedGatOnGatConv(nn.Module):
 
 
 class Convolutional(nn.Module):
-    """GCN or GraphSAGE, and then the same last MLP as ER-GNN has."""
+    """One layer of GCN or GraphSAGE, as ER-GNN has one, and then the same last MLP."""
 
-    def __init__(self, kind: str, width: int, layers: int, hidden: int = 64) -> None:
+    def __init__(self, kind: str, width: int, hidden: int = 64) -> None:
         super().__init__()
-        make = (lambda a, b: GCNConv(a, b, cached=True)) if kind == "GCN" else SAGEConv
-        self.layers = nn.ModuleList(make(w, hidden) for w in [width] + [hidden] * (layers - 1))
+        # SGConv with one step is a GCN layer that remembers its product with the graph.
+        self.layer = (
+            SGConv(width, hidden, cached=True) if kind == "GCN" else SAGEConv(width, hidden)
+        )
         self.dropout, self.head = nn.Dropout(0.3), last_mlp(hidden)
 
     def forward(self, x: Tensor, adjacency: Tensor, rows: Tensor) -> Tensor:
-        for layer in self.layers[:-1]:
-            x = self.dropout(layer(x, adjacency).relu())
-        return self.head(self.dropout(self.layers[-1](x, adjacency)[rows].relu()))[:, 0]
+        return self.head(self.dropout(self.layer(x, adjacency)[rows].relu()))[:, 0]
 
 
 class CareGnn(nn.Module):

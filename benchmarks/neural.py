@@ -126,7 +126,7 @@ def epoch() -> Lines:
     x = torch.from_numpy(trainer.form.inputs.of(nodes.features))
     adjacency = sparse_adjacency(np.hstack(nodes.edges), len(nodes))
     known, labels = torch.from_numpy(nodes.labels >= 0), torch.from_numpy(nodes.labels).float()
-    peer = Convolutional("GraphSAGE", x.shape[1], layers=1)
+    peer = Convolutional("GraphSAGE", x.shape[1])
     adam = torch.optim.Adam(peer.parameters())
 
     def graphsage() -> None:

@@ -95,7 +95,7 @@ def peer(case: Case, kind: str) -> Verdicts:
     adjacency = sparse_adjacency(case.edges.to_numpy().T, len(x))
     members, held = [], np.zeros(len(labels))
     for inside, outside in StratifiedKFold(4).split(taught, labels[taught]):
-        net = CareGnn(x.shape[1]) if kind == "CARE-GNN" else Convolutional(kind, x.shape[1], 1)
+        net = CareGnn(x.shape[1]) if kind == "CARE-GNN" else Convolutional(kind, x.shape[1])
         epochs = 200 if case.full else 40
         members.append(_fit(net, x, adjacency, labels, taught[inside], taught[outside], epochs))
         held[taught[outside]] = members[-1][taught[outside]]

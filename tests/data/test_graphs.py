@@ -35,6 +35,12 @@ def test_averages_as_worked_by_hand():
     assert_allclose(features["mean x two steps away by edges"], [1, 3.5, 1])
 
 
+def test_edges_that_lead_outside_are_counted_in_the_report():
+    edges = pl.DataFrame({"src": ["a", "b"], "dst": ["b", "z"]})
+    run = ringfence.train(PATH, label="y", id="id", edges=edges, compare=False)
+    assert any("1 of 2 edges were left out" in note for note in run.report.notes)
+
+
 def test_a_popular_value_links_each_row_to_a_few_earlier_ones():
     times = np.random.default_rng(0).permutation(20_000)
     shops = pl.Series(["big"] * 19_990 + [None] * 10)

@@ -109,6 +109,18 @@ def test_what_cannot_be_done_is_refused_before_any_file_is_read(options, message
         ringfence.train(["absent.csv", "gone.csv"], label="fraud", **{"model": "mlp"} | options)
 
 
+def test_training_that_diverges_says_what_to_change():
+    settings = {
+        "optimiser": "sgd",
+        "learning_rate": 1,
+        "strategy": "fedprox",
+        "mu": 1000,
+        "epochs": 50,
+    }
+    with pytest.raises(RingfenceError, match="Lower learning_rate"):
+        ringfence.train(TEST, label="fraud", model="mlp", settings=settings)
+
+
 def test_cuda_is_refused_where_there_is_no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(RingfenceError, match="--device cpu"):

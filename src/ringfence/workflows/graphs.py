@@ -10,6 +10,7 @@ import polars as pl
 from ringfence.data.graph import matlab
 from ringfence.data.graph.edges import read_edges, relations_in
 from ringfence.data.roles import Roles, fold
+from ringfence.data.rows import Rows
 from ringfence.errors import RingfenceError
 from ringfence.workflows.plan import Plan
 
@@ -36,6 +37,21 @@ def edges_by_bank(edges: Any, sources: Mapping[str, Any]) -> dict[str, pl.DataFr
         bank: read_edges(edges.get(bank) if isinstance(edges, Mapping) else edges, source)
         for bank, source in sources.items()
     }
+
+
+def stray_edges(edges: Mapping[str, pl.DataFrame | None], banks: Mapping[str, Rows]) -> list[str]:
+    """A note for each bank that had edges to rows which it does not have."""
+    notes = []
+    for bank, rows in banks.items():
+        if (table := edges[bank]) is not None and rows.around is not None:
+            ids = pl.Series(rows.around.graph.names).implode()
+            inside = table["source"].is_in(ids) & table["target"].is_in(ids)
+            if n_left_out := int((~inside).sum()):
+                notes.append(
+                    f"{bank}: {n_left_out:,} of {table.height:,} edges were left out, as an end "
+                    "is not among its ids."
+                )
+    return notes
 
 
 def with_edges(plan: Plan, edges: Collection[pl.DataFrame | None]) -> Plan:

@@ -22,7 +22,7 @@ from ringfence.errors import RingfenceError
 from ringfence.kernels import threaded
 from ringfence.models.model import Table
 from ringfence.privacy.spending import Period
-from ringfence.workflows.graphs import edges_by_bank, with_edges
+from ringfence.workflows.graphs import edges_by_bank, stray_edges, with_edges
 from ringfence.workflows.plan import Plan, Progress
 
 Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
@@ -74,6 +74,7 @@ def take_in(
             "are separate cases that look alike, the probabilities are now wrong: add a column "
             "that numbers the rows, and name it with --id."
         )
+    notes += stray_edges(joined, rows)
     return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows))
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 
 from ringfence.arrays import require_array
+from ringfence.errors import FederationError
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, Query, Step, to_integers
 from ringfence.federation.vote import Vote
@@ -28,6 +29,14 @@ class _Bench:
     strategy: FedAvg
     personal: np.ndarray  # the weights that the bank would use now
     best: np.ndarray  # and those of the best round so far
+
+
+def require_moderate(change: np.ndarray) -> None:
+    if not np.abs(change).max() < 1e3:  # NaN fails too
+        raise FederationError(
+            "The weights grew without bound. Lower learning_rate with --set or, if a bank may be "
+            "lying, use --aggregate multi-krum."
+        )
 
 
 class StartNetwork(Step, frozen=True, kw_only=True):
@@ -65,7 +74,9 @@ class TrainLocally(Step, frozen=True, kw_only=True):
         require_array(self.models, np.float32, None, *shared.shape)
         require_array(self.shares, np.float32, len(self.models) + 1)
         bench.trainer.begin_round(bench.personal)
-        bench.strategy.train(shared, Received(self.models, self.shares, self.progress))
+        with np.errstate(over="ignore", invalid="ignore"):
+            bench.strategy.train(shared, Received(self.models, self.shares, self.progress))
+        require_moderate(bench.strategy.local - shared)
 
 
 class Adopt(Step, frozen=True, kw_only=True):

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from ringfence.errors import FederationError
 from ringfence.federation.terms import Roster
 from ringfence.learn.census import Census
 from ringfence.learn.neural.draws import sampling_bias
@@ -21,6 +20,7 @@ from ringfence.learn.neural.queries import (
     ModelUpdate,
     StartNetwork,
     TrainLocally,
+    require_moderate,
 )
 from ringfence.learn.neural.settings import AnySettings
 from ringfence.learn.training import Training
@@ -87,9 +87,5 @@ def sampled(banks: Roster, share: float, random: np.random.Generator) -> Roster:
 
 def _moved(form: AnyNetwork, total: np.ndarray, rate: float) -> AnyNetwork:
     change = (total[1:] / max(total[0], 1)).reshape(form.weights.shape)
-    if np.abs(change).max() > 1e3:
-        raise FederationError(
-            "The weights grew without bound. Lower learning_rate with --set or, if a bank may be "
-            "lying, use --aggregate multi-krum."
-        )
+    require_moderate(change)
     return form.having(weights=(form.weights + rate * change).astype(np.float32))
