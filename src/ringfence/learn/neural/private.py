@@ -12,11 +12,11 @@ import numpy as np
 
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Shares, Step, to_integers
-from ringfence.federation.vote import Vote
 from ringfence.learn.calibration import SPEND as KEPT_FOR_CALIBRATION
 from ringfence.learn.census import Census
 from ringfence.learn.neural.design import NO_WEIGHTS, agree_on_inputs, initialised
 from ringfence.learn.neural.settings import MlpSettings
+from ringfence.learn.private.descent import Gradient
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend, probabilities
 from ringfence.models.neural.base import dense
@@ -48,7 +48,7 @@ class SetNetwork(Step, frozen=True, kw_only=True):
         part.margins = _layer_values(self.form, part)[-1][:, 0] + self.bias
 
 
-class NetworkGradient(PrivateQuery, frozen=True, kw_only=True):
+class NetworkGradient(Gradient, PrivateQuery, frozen=True, kw_only=True):
     """The sum of the rows' clipped gradients, for a network's weights."""
 
     form: Network
@@ -58,21 +58,6 @@ class NetworkGradient(PrivateQuery, frozen=True, kw_only=True):
     @property
     def size(self) -> int:
         return self.form.weights.size
-
-    @property
-    def bound(self) -> float:
-        return self.clip
-
-    @property
-    def row_limit(self) -> float:
-        return 2e3 * ONE
-
-    @property
-    def never_negative(self) -> slice:
-        return slice(0)
-
-    def robust_total(self, vote: Vote) -> np.ndarray:
-        return vote.by_rule(vote.per_row) * vote.n_rows
 
     def shares(self, part: Partition) -> Shares:
         *read, out = _layer_values(self.form, part)

@@ -95,15 +95,11 @@ class SetCurves(Step, frozen=True, kw_only=True):
         part.margins = _look_up(bins, self.heights) + self.bias
 
 
-class ClippedGradient(PrivateQuery, frozen=True, kw_only=True):
-    """The sum of the rows' clipped gradients, for the curves' weights."""
+class Gradient:
+    """What all queries for a sum of clipped gradients have in common."""
 
-    n_terms: int
+    __slots__ = ()
     clip: float
-
-    @property
-    def size(self) -> int:
-        return self.n_terms + 1
 
     @property
     def bound(self) -> float:
@@ -119,6 +115,17 @@ class ClippedGradient(PrivateQuery, frozen=True, kw_only=True):
 
     def robust_total(self, vote: Vote) -> np.ndarray:
         return vote.by_rule(vote.per_row) * vote.n_rows
+
+
+class ClippedGradient(Gradient, PrivateQuery, frozen=True, kw_only=True):
+    """The sum of the rows' clipped gradients, for the curves' weights."""
+
+    n_terms: int
+    clip: float
+
+    @property
+    def size(self) -> int:
+        return self.n_terms + 1
 
     def shares(self, part: Partition) -> Shares:
         bins, basis, lengths = part.kept(_Vectors)
