@@ -113,10 +113,11 @@ def test_nor_does_any_other_order_of_the_steps(recorded, seed):
     both, rng = [rows_of(base), rows_of(larger)], np.random.default_rng(seed)
     for script in scripts:
         steps = {type(step): step for told, _ in script for step in told}
-        blind = Bin(columns=tuple(Column(feature=0) for _ in steps[Bin].columns))
+        binned = steps.get(Bin, Bin(columns=(Column(feature=0),)))  # a network has no bins
+        blind = Bin(columns=tuple(Column(feature=0) for _ in binned.columns))
         before, after = (Holdings(rows, terms) for rows in both)
         pool = [*steps.values()]
-        told = [blind, *(step for step in pool if not isinstance(step, Bin)), steps[Bin]]
+        told = [blind, *(step for step in pool if not isinstance(step, Bin)), binned]
         for _, query in script[::-3]:
             moved = after.answer(told, query) - before.answer(told, query)
             assert np.linalg.norm(moved) <= query.sensitivity

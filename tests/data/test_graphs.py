@@ -71,6 +71,15 @@ def test_trees_learn_from_linked_rows_by_every_path(rings):
     assert model.probability(test.row(0, named=True)) == p[0]
 
 
+def test_a_bank_with_no_frauds_keeps_its_graph(rings):
+    banks = {"a": rings[:500], "clean": rings[500:1000].filter(y=0)}
+    model = ringfence.train(banks, label="y", link="device", exact=True, compare=False).models[
+        "clean"
+    ]
+    counts = model.encode(banks["clean"][0])[0, model.feature_names.index("neighbours by device")]
+    assert counts > 0
+
+
 def test_neighbours_feed_only_a_banks_own_model_in_private_mode(rings):
     run = ringfence.train(rings, label="y", link="device", simulate_banks=2, compare=False)
     effects = [model.effects(rings[:200]) for model in (run.shared, run.models["bank-01"])]

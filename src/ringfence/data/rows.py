@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ringfence.data.graph.nodes import Neighbourhood
+from ringfence.data.graph.nodes import Graph, Neighbourhood
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.around.graph if self.around else None
 
     def take(self, index: np.ndarray) -> "Rows":
         """The rows at the given positions."""

@@ -30,7 +30,7 @@ def blend_models(
     """Weigh the two by how well they predict the bank's rows, which drops a poisoned model."""
     rarer = min(np.count_nonzero(rows.labels), np.count_nonzero(rows.labels == 0))
     if not rarer:  # one label says more about how the bank labels than about its risk
-        return Blended(*shared, own_threshold(rows, shared.margins, tuning), 1.0)
+        return Blended(*shared, own_threshold(rows, shared.margins, tuning), 1.0, rows.graph)
     # An exact shared model has already learned all that the bank's rows teach, unless it differs.
     expected = (0.6 if private else 0.1) * rarer / (rarer + 4)
     margins = np.array([own.margins, shared.margins])
@@ -41,7 +41,7 @@ def blend_models(
         mixed,
         own_threshold(rows, mixed, tuning),
         float(weights[1] / (weights.sum() or 1)),
-        rows.around.graph if rows.around else None,
+        rows.graph,
     )
 
 

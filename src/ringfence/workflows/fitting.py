@@ -76,8 +76,9 @@ def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = Non
 
 def fit_alone(rows: Rows, schema: Schema, plan: Plan, watcher: Watcher | None = None) -> Blended:
     fitted, margins = fit_pooled(Pooled.exact(rows, schema), plan, own=True, watcher=watcher)
-    graph = rows.around.graph if rows.around else None
-    return Blended(fitted.blend, margins, own_threshold(rows, margins, plan.tuning), 0.0, graph)
+    return Blended(
+        fitted.blend, margins, own_threshold(rows, margins, plan.tuning), 0.0, rows.graph
+    )
 
 
 def join(

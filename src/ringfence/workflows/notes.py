@@ -41,7 +41,7 @@ def _files(intake: Intake) -> Iterator[str]:
 def _privacy(intake: Intake, protection: Protection) -> Iterator[str]:
     if protection.budget is None:
         return
-    if n_mixed := sum(feature.source == "network" for feature in intake.schema.features):
+    if n_mixed := sum(f.source in ("network", "graph") for f in intake.schema.features):
         yield (
             f"{n_mixed} features mix accounts, such as a counterparty's fraud rate. In a private "
             "run only each bank's own model may use them."
