@@ -1,6 +1,7 @@
 """The cosine top-k graph of a bank's rows."""
 
 import math
+from typing import Any
 
 import faiss
 import numpy as np
@@ -36,7 +37,8 @@ def _search_cells(unit: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray
     """Cluster the rows, and search only the cells nearest to each."""
     width, n_cells = unit.shape[1], int(2 * math.sqrt(len(unit)))
     centres = faiss.IndexFlatIP(width)
-    index = faiss.IndexIVFFlat(centres, width, n_cells, faiss.METRIC_INNER_PRODUCT)
+    # Any, because the stubs of FAISS give the C++ signature of `search_preassigned`.
+    index: Any = faiss.IndexIVFFlat(centres, width, n_cells, faiss.METRIC_INNER_PRODUCT)
     index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 6, 48, PROBES
     index.train(unit)
     index.add(unit)
