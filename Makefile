@@ -26,7 +26,7 @@ bench: .venv/test.installed
 	$(BIN)/python -m benchmarks
 
 EXTRAS_core :=
-EXTRAS_test := [consortium,postgres,dev]
+EXTRAS_test := [neural,consortium,postgres,dev]
 EXTRAS_all := [neural,spark,consortium,postgres,dev]
 
 .venv/%.installed: pyproject.toml constraints.txt | $(BIN)/python

@@ -12,6 +12,7 @@ for name in (
     "consortium",
     "attacks",
     "inversion",
+    "neural",
 ):
     print(f"\n# {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -5,12 +5,14 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import numpy as np
 import polars as pl
 import pytest
 from consortia import JOB, NAMES, PLANTED, job, set_policy, set_up
 from nvflare.lighter import utils
 
 import ringfence
+from ringfence.bank.registry import Request, encode
 from ringfence.consortium import calls, member, messages
 from ringfence.consortium.checkpoints import Checkpoint
 from ringfence.consortium.conductor import Conductor
@@ -20,6 +22,7 @@ from ringfence.consortium.kits import Kit
 from ringfence.consortium.member import Member
 from ringfence.consortium.messages import Ask, Finish, Join, Reply, wrap
 from ringfence.consortium.provisioning import make_keys, make_kits
+from ringfence.learn.sketch import GridCounts
 from ringfence.models.model import Model
 from ringfence.privacy.keys import Identity
 
@@ -167,6 +170,16 @@ def test_a_used_number_with_other_content_is_refused(world):
     assert msgspec.msgpack.encode(north.handle(first)) == world.heard[-1]["north"]
     request["query"]["spend"] = 0.5
     assert north.handle(wrap(Ask(msgspec.msgpack.encode(request)))).refusal == "OUT_OF_ORDER"
+
+
+def test_a_private_run_in_which_a_query_failed_cannot_be_tried_again(world):
+    world.begin(QUICK).kill_coordinator_at(2)
+    failing = GridCounts(features=(99,), grids=(np.zeros(1, "f4"),), spend=0.1)
+    request = encode(Request(number=0, roster=NAMES, steps=(), query=failing))
+    assert world.members["north"].handle(wrap(Ask(request))).refusal == "MALFORMED"
+    world.restart()
+    assert "north refused: the request's number" in world.run().message
+    assert world.spent()[0] == 1
 
 
 def test_a_run_cannot_be_resumed_on_other_rows(world):

@@ -140,4 +140,4 @@ def test_without_pytorch_a_model_scores_and_training_names_the_extra(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout == "5\n"
-    assert "pip install 'ringfence[neural]'" in done.stderr
+    assert "pip install '.[neural]'" in done.stderr

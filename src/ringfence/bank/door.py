@@ -116,8 +116,15 @@ class Door:
     def _answer(self, request: Request, digest: bytes) -> Answered:
         query = request.query if self.bank in request.roster else None
         self._refuse_if(self._objection(request, query))
-        answer = self._holdings.answer(request.steps, query)
         roster = msgspec.json.encode(request.roster).decode()
+        try:
+            answer = self._holdings.answer(request.steps, query)
+        except Exception:
+            # Whether it fails may depend on the rows, so it must not be tried again for free.
+            # An entry that matches no request ends the run, even if it is joined again.
+            if self._terms.budget is not None:
+                self._journal.record(Answered(request.number, "", 0.0, b"", roster, 0))
+            raise
         if query is None:  # recorded all the same, or its number could be used again
             return Answered(request.number, "", 0.0, digest, roster, 0, b"")
         if answer.shape != (query.size,):

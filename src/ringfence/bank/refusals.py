@@ -34,7 +34,7 @@ class Reason(Enum):
     ABSENT = "its file does not have these columns"
     ROLES = "the job's account or time is not the column that its policy names"
     VERSION = "it runs another version of Ringfence"
-    NEURAL = "it lacks `pip install 'ringfence[neural]'`, or the GPU that the job asks for"
+    NEURAL = "it lacks Ringfence's neural extra, or the GPU that the job asks for"
     DATA = "its file does not fit the job. Its own log says why"
     DATA_CHANGED = "its data or the run's terms have changed since the run began. Start a new run"
 

@@ -50,7 +50,7 @@ def require_extra() -> None:
     if not all(importlib.util.find_spec(module) for module in ("torch", "faiss")):
         raise RingfenceError(
             "Training this model needs PyTorch and FAISS. Install them with "
-            "`pip install 'ringfence[neural]'`."
+            "`pip install '.[neural]'` in the Ringfence checkout."
         )
 
 

@@ -56,7 +56,7 @@ class Database:
             self.engine = sa.create_engine(url, hide_parameters=True, pool_pre_ping=not self._file)
         except ImportError:
             raise RingfenceError(
-                "PostgreSQL needs its driver. Run: pip install 'ringfence[postgres]'"
+                "PostgreSQL needs its driver. In the checkout, run: pip install '.[postgres]'"
             ) from None
         if self._file:
             sa.event.listen(self.engine, "connect", _set_pragmas)
