@@ -1,7 +1,11 @@
+from functools import partial
+
 import pytest
 from sklearn.metrics import roc_auc_score
 from tables import dealt, payments, runner_for
 
+from ringfence.bank import in_process
+from ringfence.bank.coordinator import Coordinator
 from ringfence.bank.in_process import Wire
 from ringfence.data.roles import Roles
 from ringfence.workflows.fitting import fit_shared
@@ -10,7 +14,7 @@ from ringfence.workflows.plan import Plan
 BANKS = dealt(payments(8000), 4)
 
 
-@pytest.mark.parametrize("lost_at", [0, 2, 6, 66])
+@pytest.mark.parametrize("lost_at", [0, 2, 6, 66])  # 66 is the last sum
 def test_a_private_run_goes_on_without_a_bank_and_stays_within_its_budget(lost_at, monkeypatch):
     deliver, sent = Wire.deliver, []
 
@@ -20,6 +24,7 @@ def test_a_private_run_goes_on_without_a_bank_and_stays_within_its_budget(lost_a
         return {b: a for b, a in answers.items() if b != "bank-04" or len(sent) <= lost_at}
 
     monkeypatch.setattr(Wire, "deliver", lossy)
+    monkeypatch.setattr(in_process, "Coordinator", partial(Coordinator, reserve=0.01))
     runner = runner_for(BANKS)
     federation = runner.federation
     before = federation.noise(0.5)
