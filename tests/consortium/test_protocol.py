@@ -123,6 +123,24 @@ def test_a_neural_run_gives_each_bank_its_in_process_model(world, model, link, s
         assert found.score_table(files[0]).equals(expected.models[name].score_table(files[0]))
 
 
+def test_a_bank_offers_its_own_edges(world):
+    edges = world.folder / "edges.csv"
+    pl.DataFrame({"source": range(1999), "target": range(1, 2000)}).write_csv(edges)
+    files = [world.folder / f"{name}.csv" for name in NAMES]
+    for path, kit in zip(files, world.kits.values(), strict=True):
+        pl.read_csv(path).with_row_index("ref").write_csv(path)
+        set_policy(kit, columns='["ref", "fraud", "amount", "channel", "visits", "x", "z"]')
+    training, text = QUICK + 'exact = true\nrelations = ["edges"]', 'id = "ref"\n' + JOB
+    assert "Its own log says why" in world.begin(training, text).run().message
+    for path, (name, kit) in zip(files, world.kits.items(), strict=True):
+        world.members[name] = Member(kit, path, kit.runs, edges)
+    assert world.begin(training, text).run().state == "done"
+    options = {"label": "fraud", "id": "ref", "model": "logistic", "compare": False}
+    expected = ringfence.train(files, exact=True, edges=edges, **options).models["north"]
+    found = ringfence.load(world.kits["north"].runs / "latest/north.model")
+    assert found.score_table(files[0]).equals(expected.score_table(files[0]))
+
+
 def test_a_model_goes_to_peers_only_by_consent_and_survives_a_restart(world):
     for kit in world.kits.values():
         set_policy(kit, allow_exact_single_answers="true")

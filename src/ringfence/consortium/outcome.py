@@ -63,5 +63,7 @@ def _vouched(left_by_the_run: np.ndarray, of_the_model: np.ndarray) -> np.ndarra
 
     Otherwise a coordinator could train a good model and then hand over a bad one.
     """
+    if not len(of_the_model):
+        return of_the_model
     alike = np.sqrt(np.mean((left_by_the_run - of_the_model) ** 2)) < of_the_model.std() * 0.75
     return left_by_the_run if alike else of_the_model

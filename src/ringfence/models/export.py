@@ -50,7 +50,7 @@ def _trees(model: Model) -> list[_Node]:
             trees += [_stepped(curve) for curve in part.curves()]
         else:
             raise RingfenceError(
-                f"A {model.record.kind} model is not made of trees, so XGBoost's tree format "
+                f"This {model.record.kind} model is not made of trees, so XGBoost's tree format "
                 "cannot hold it. Score it with `ringfence score`, or train with --model trees."
             )
     return trees

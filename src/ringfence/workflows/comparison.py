@@ -97,8 +97,8 @@ def out_of_fold(banks: Mapping[str, Rows], models: Mapping[str, dict[str, Blende
         for bank, rows in banks.items()
     }
     return Comparison(
-        "the scores that also chose the blend and the threshold, as no rows were set aside. They "
-        "flatter the shared model, and a private one most, so they are a rough guide only",
+        "the scores that also tuned the model, as no rows were set aside. They flatter it, and a "
+        "private shared model most, so they are a rough guide only",
         outcomes,
         held_out=False,
     )
