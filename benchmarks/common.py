@@ -1,6 +1,7 @@
 """The public data, the peer, and the way that benchmarks time and print."""
 
 import os
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -17,6 +18,8 @@ from xgboost import XGBClassifier
 from ringfence.data.reading import read_table
 
 Lines = Iterable[tuple[str, str]]
+
+COMMAND = [sys.executable, "-m", "ringfence"]
 
 
 class Table(NamedTuple):
@@ -60,6 +63,11 @@ def written(banks: dict[str, pl.DataFrame], folder: Path) -> list[str]:
     for bank, frame in banks.items():
         frame.write_parquet(folder / f"{bank}.parquet")
     return [str(folder / f"{bank}.parquet") for bank in banks]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def tuned_xgboost() -> XGBClassifier:

@@ -1,8 +1,6 @@
 """Runs between processes, and many banks: `python -m benchmarks.consortium [flare] ...`."""
 
-import socket
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -14,7 +12,7 @@ import polars as pl
 import xgboost
 
 import ringfence
-from benchmarks.common import CARD, Lines, dealt, main, tuned_xgboost, written
+from benchmarks.common import CARD, COMMAND, Lines, dealt, free_port, main, tuned_xgboost, written
 from ringfence.bank.in_process import InProcess
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.provisioning import make_kits
@@ -24,12 +22,9 @@ from ringfence.workflows.fitting import fit_shared
 from ringfence.workflows.intake import take_in
 from ringfence.workflows.plan import Plan, no_progress
 
-COMMAND = [sys.executable, "-m", "ringfence"]
-
 
 def start_hosts(stack: ExitStack, folder: Path, banks: dict[str, pl.DataFrame]) -> list[Kit]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     roles = resolve_roles(types=dict.fromkeys(next(iter(banks.values())).columns, "number"))
     kits = make_kits(list(banks), folder / "kits", host="localhost", port=port, roles=roles)
     lines = [["consortium", "start", str(kits[0].folder)]]

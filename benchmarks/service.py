@@ -31,6 +31,7 @@ import xgboost
 from websockets.asyncio.client import connect
 
 import ringfence
+from benchmarks.common import free_port
 from benchmarks.service_load import Load, Timings
 from ringfence.data.simulator import ROLES, simulate
 from ringfence.service.store.database import Database
@@ -60,8 +61,7 @@ def prepare(folder: Path) -> list[bytes]:
 
 @contextmanager
 def serving(folder: Path, module: list[str]) -> Iterator[tuple[int, psutil.Process]]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [sys.executable, "-m", *module, "--port", str(port)]
     environment = os.environ | {"RINGFENCE_API_KEY": KEY}
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as child:

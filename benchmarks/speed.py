@@ -10,14 +10,13 @@ import numpy as np
 import polars as pl
 
 import ringfence
-from benchmarks.common import CARD, Lines, dealt, main, seconds, tuned_xgboost, written
+from benchmarks.common import CARD, COMMAND, Lines, dealt, main, seconds, tuned_xgboost, written
 from ringfence.bank.in_process import InProcess
 from ringfence.data.roles import resolve_roles
 from ringfence.workflows.fitting import fit_shared
 from ringfence.workflows.intake import take_in
 from ringfence.workflows.plan import Plan, no_progress
 
-COMMAND = [sys.executable, "-m", "ringfence"]
 ROLES = ["--label", CARD.label, "--ignore", CARD.ignored]
 # A child inherits its parent's peak, so a small process in between does the measuring.
 PEAK = (

@@ -34,6 +34,11 @@ def eventually(check, seconds=90):
     return found
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
@@ -144,8 +149,7 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="ringfence-postgres-"))
         if self._user:
             shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._port = free_port()
         self._databases = 0
         self._run("initdb", "-D", "data", "-U", "bank", "-A", "trust", "-E", "UTF8", "--no-sync")
         self.start()

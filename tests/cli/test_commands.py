@@ -5,6 +5,7 @@ import sys
 import polars as pl
 import pytest
 import typer
+from servers import COMMAND
 from tables import payments
 
 import ringfence
@@ -12,7 +13,7 @@ from ringfence.cli import app
 
 
 def run(line, folder):
-    command = [sys.executable, "-m", "ringfence", *line.split()]
+    command = [*COMMAND, *line.split()]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 

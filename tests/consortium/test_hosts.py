@@ -16,7 +16,7 @@ from consortia import NAMES, PLANTED, job, set_policy, set_up
 from nvflare.fuel.flare_api.flare_api import new_secure_session
 from nvflare.private.defs import SysCommandTopic
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
-from servers import COMMAND, eventually
+from servers import COMMAND, eventually, free_port
 
 import ringfence
 from ringfence.consortium.checkpoints import Checkpoint
@@ -73,7 +73,7 @@ class Hosts:
 
 
 @pytest.fixture(scope="module")
-def hosts(tmp_path_factory, free_port):
+def hosts(tmp_path_factory):
     hosts = Hosts(tmp_path_factory.mktemp("hosts"), free_port())
     hosts.start("coordinator", *NAMES)
     yield hosts
@@ -172,7 +172,7 @@ def test_nothing_that_the_coordinator_received_or_logged_holds_a_planted_value(h
     assert not any(PLANTED.encode() in content for content in seen)
 
 
-def test_the_docs_page_leads_from_nothing_to_a_served_model(tmp_path, free_port):
+def test_the_docs_page_leads_from_nothing_to_a_served_model(tmp_path):
     page = (Path(__file__).parents[2] / "docs/consortium.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     ports = {port: str(free_port()) for port in ("8000", "8002")}

@@ -89,7 +89,7 @@ class Door:
             return answered.message or b""
 
     def _take_next(self, request: Request, digest: bytes, answered: Answered | None) -> Answered:
-        """A failure here closes the door until the run is joined again.
+        """A failure here closes the door. Only an exact run can then be resumed.
 
         Steps may have been taken that the other banks never saw. Masks would still cancel, and a
         coordinator could use that to tell one bank's rows from the rest.
