@@ -22,12 +22,12 @@ check: .venv/test.installed
 
 install: .venv/all.installed
 
-bench: .venv/test.installed
+bench: .venv/all.installed
 	$(BIN)/python -m benchmarks
 
 EXTRAS_core :=
-EXTRAS_test := [neural,consortium,postgres,dev]
-EXTRAS_all := [neural,spark,consortium,postgres,dev]
+EXTRAS_test := [neural,spark,consortium,postgres,dev]
+EXTRAS_all := [neural,spark,consortium,postgres,dev,bench]
 
 .venv/%.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".$(EXTRAS_$*)"
