@@ -1,0 +1,1 @@
+"""`compare`: five models under five strategies for rare positives, on one table."""
