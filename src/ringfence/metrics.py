@@ -121,6 +121,17 @@ class Ranking:
         return _areas(self._labels, keep, stops, n_samples)
 
 
+def stability_index(expected: np.ndarray, actual: np.ndarray) -> float:
+    """The population stability index of two counts over the same bins. Above 0.25 is a big shift.
+
+    A bin that only one of them fills counts as half a row in the other.
+    """
+    counts = np.array([expected, actual], np.float64)
+    counts = np.maximum(counts[:, counts.max(axis=0) > 0], 0.5)
+    before, after = counts / counts.sum(axis=1, keepdims=True)
+    return float((after - before) @ np.log(after / before))
+
+
 def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 

@@ -15,9 +15,9 @@ from ringfence.errors import FederationError
 from ringfence.federation.queries import ONE, PrivateQuery, Query, Step
 from ringfence.learn.boosting.queries import StartBoosting
 from ringfence.learn.calibration import ScoreCounts
-from ringfence.learn.catalog import Rescale
 from ringfence.learn.categories import BucketLabels
 from ringfence.learn.census import LabelCounts
+from ringfence.learn.fitting import Rescale
 from ringfence.learn.private.descent import ClippedGradient
 from ringfence.learn.sketch import GridCounts
 from ringfence.privacy.accounting import Budget

@@ -16,7 +16,7 @@ from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.federation.queries import PrivateQuery
 from ringfence.learn.bins import Bin, Column
-from ringfence.learn.catalog import fit
+from ringfence.learn.fitting import fit
 from ringfence.learn.thresholds import Tuning
 from ringfence.learn.training import Training
 from ringfence.privacy.accounting import Budget

@@ -9,7 +9,16 @@ import msgspec
 from ringfence.arrays import pack_array, unpack_array
 from ringfence.federation.queries import Query, Step
 from ringfence.federation.terms import Roster
-from ringfence.learn import bins, calibration, catalog, categories, census, logistic, sketch
+from ringfence.learn import (
+    bins,
+    calibration,
+    categories,
+    census,
+    fitting,
+    logistic,
+    resampling,
+    sketch,
+)
 from ringfence.learn.boosting import queries as boosting
 from ringfence.learn.neural import private as private_network
 from ringfence.learn.neural import queries as network
@@ -41,10 +50,14 @@ PRIVATE_STEPS: tuple[type[Step], ...] = (
     trees.AddTrees,
     private_network.SetInputs,
     private_network.SetNetwork,
-    catalog.Rescale,
+    fitting.Rescale,
+    resampling.Undersample,
+    resampling.Restore,
 )
 STEPS: tuple[type[Step], ...] = (
     *PRIVATE_STEPS,
+    resampling.Repeat,
+    resampling.Synthesise,
     boosting.StartBoosting,
     boosting.PlantTrees,
     boosting.SplitLevel,

@@ -8,6 +8,7 @@ import numpy as np
 
 from ringfence.federation.protocol import Estimate, Federation, estimate
 from ringfence.federation.queries import PrivateQuery
+from ringfence.learn.imbalance import Strategy
 from ringfence.learn.settings import Settings
 from ringfence.models.blend import Blend
 from ringfence.models.neural.base import Neural
@@ -28,6 +29,8 @@ class Training:
     settings: Settings | None = None
     device: str = "cpu"
     start: Neural | None = None  # a network to go on from
+    imbalance: Strategy = "none"
+    left_out: tuple[int, ...] = ()  # features that this model is not to read
     spent: float = 0.0
     rounds: list[Round] = field(default_factory=list)
 
@@ -47,7 +50,8 @@ class Training:
         """The features that may be shared: the categories, or else all the others."""
         terms = self.federation.terms
         kinds = [feature.kind for feature in terms.schema.features]
-        return [i for i in terms.shared_features if (kinds[i] == "category") == categories]
+        usable = (i for i in terms.shared_features if i not in self.left_out)
+        return [i for i in usable if (kinds[i] == "category") == categories]
 
     def random(self) -> np.random.Generator:
         """For choices that are public, such as which columns a tree may use. Never for noise."""

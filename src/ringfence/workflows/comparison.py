@@ -17,7 +17,8 @@ from ringfence.data.rows import Rows
 from ringfence.federation.terms import Terms
 from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
-from ringfence.learn.catalog import ALGORITHMS, Fitted
+from ringfence.learn.catalog import ALGORITHMS
+from ringfence.learn.fitting import Fitted
 from ringfence.learn.sampling import FOLDS, folds
 from ringfence.learn.training import Watcher
 from ringfence.metrics import Ranking

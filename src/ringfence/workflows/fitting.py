@@ -13,7 +13,7 @@ from ringfence.federation.protocol import Federation
 from ringfence.federation.robust import Robust
 from ringfence.federation.terms import Terms
 from ringfence.learn.blending import Blended, Candidate, blend_models, own_threshold
-from ringfence.learn.catalog import Fitted, fit
+from ringfence.learn.fitting import Fitted, fit
 from ringfence.learn.neural.queries import AnyNetwork
 from ringfence.learn.training import Training, Watcher
 from ringfence.models.blend import Blend

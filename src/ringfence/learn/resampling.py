@@ -1,0 +1,103 @@
+"""A strategy for a rare label, as steps that each bank takes on its own rows."""
+
+import numpy as np
+
+from ringfence.federation.partition import Partition
+from ringfence.federation.queries import Step
+from ringfence.learn.census import Census
+from ringfence.learn.imbalance import Recipe, smote
+from ringfence.learn.sampling import FOLDS, folds, uniform
+from ringfence.models.blend import Blend
+from ringfence.models.neural.attention import Attention
+from ringfence.models.neural.relational import Relational
+
+_MOST_NEW_ROWS = 1 << 27  # in one partition
+
+
+class Undersample(Step, frozen=True, kw_only=True):
+    """Keep a share of one label's rows, each by its own hash."""
+
+    label: int
+    kept: float
+    seed: int
+
+    def apply(self, part: Partition) -> None:
+        drawn = uniform(part.keys, self.seed, "undersample") < self.kept
+        part.resample(np.flatnonzero(drawn | (part.labels != self.label)))
+
+
+class Repeat(Step, frozen=True, kw_only=True):
+    """Weigh one label by repeating its rows, which every learner honours. Copies share a fold."""
+
+    label: int
+    times: float
+    seed: int
+
+    def apply(self, part: Partition) -> None:
+        rounded = np.floor(self.times + uniform(part.keys, self.seed, "repeat"))
+        copies = np.where(part.labels == self.label, rounded, 1)
+        _require_room(copies.sum())
+        part.resample(np.repeat(np.arange(len(part)), copies.astype(np.int64)))
+
+
+class Synthesise(Step, frozen=True, kw_only=True):
+    """SMOTE within each fold, so that no row is scored by trees that saw a part of it."""
+
+    needs_all_rows = True
+
+    label: int
+    made: float
+    categories: tuple[bool, ...]
+    seed: int
+
+    def apply(self, part: Partition) -> None:
+        x, fold, rare = part.matrix(), folds(part.units, self.seed), part.labels == self.label
+        _require_room(self.made * np.count_nonzero(rare))
+        random = np.random.default_rng(self.seed)
+        origins, made = [np.arange(len(part))], []
+        for number in range(FOLDS):
+            rows = np.flatnonzero(rare & (fold == number))
+            rows = rows[np.argsort(part.keys[rows])]  # so that the file's order does not matter
+            n_new = round(self.made * len(rows))
+            new, parents = smote(x[:, rows], np.array(self.categories), n_new, random)
+            origins.append(rows[parents])
+            made.append(new)
+        part.resample(np.concatenate(origins), np.hstack((x, *made)))
+
+
+class Restore(Step, frozen=True, kw_only=True):
+    """Go back to the real rows. Those that were left out are scored by the model."""
+
+    model: Blend
+    correction: float
+
+    def apply(self, part: Partition) -> None:
+        if any(isinstance(form, Attention | Relational) for form in self.model.parts):
+            raise ValueError("expected a model that scores each row by itself")
+        self.model.check(part.n_features)
+        unseen = part.restore()
+        part.margins[unseen] = self.model.margins(part.matrix(unseen))
+        part.margins += self.correction
+
+
+def steps_for(recipe: Recipe, categories: tuple[bool, ...], seed: int) -> list[Step]:
+    rare, common = recipe.rare, 1 - recipe.rare
+    steps: list[Step] = []
+    if recipe.kept < 1:
+        steps.append(Undersample(label=common, kept=recipe.kept, seed=seed))
+    if recipe.made:
+        steps.append(Synthesise(label=rare, made=recipe.made, categories=categories, seed=seed))
+    if (times := recipe.weights[rare] / recipe.weights[common]) > 1:
+        steps.append(Repeat(label=rare, times=times, seed=seed))
+    return steps
+
+
+def resampled(census: Census, recipe: Recipe) -> Census:
+    """The counts that those steps should leave. Asking again would cost budget."""
+    counts = np.array([census.negatives, census.positives]) * recipe.factors / min(recipe.weights)
+    return Census(*counts.tolist(), rarer=census.rarer)
+
+
+def _require_room(n_rows: float) -> None:
+    if not 0 <= n_rows < _MOST_NEW_ROWS:  # NaN fails too
+        raise OverflowError("resampling would make too many rows")
