@@ -17,8 +17,10 @@ from ringfence.models.forest import Forest
 from ringfence.models.neural.attention import Attention
 from ringfence.models.neural.network import Network
 from ringfence.models.neural.relational import InGraph, Relational
+from ringfence.models.perceptron import Perceptron
+from ringfence.models.trees import Trees
 
-Form = Additive | Forest | Network | Attention | Relational
+Form = Additive | Forest | Trees | Network | Perceptron | Attention | Relational
 
 _ROWS_A_TASK = 8192
 

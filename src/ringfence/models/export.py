@@ -11,8 +11,11 @@ import numpy as np
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.models.additive import Additive, Curve
+from ringfence.models.blend import Blend
 from ringfence.models.forest import Forest
 from ringfence.models.model import Model
+from ringfence.models.trees import LEAF, Trees
+from ringfence.models.trees_shapley import subtree_sums
 
 _NO_PARENT = 2**31 - 1
 _LOWEST = float(np.finfo(np.float32).min)
@@ -29,28 +32,38 @@ class _Node:
     buckets: list[int] | None = None
     children: list["_Node"] = field(default_factory=list)
 
+    def send_right(self, right: np.ndarray) -> None:
+        """Make this a split on a category, from a flag for each bucket."""
+        # XGBoost needs at least one bucket, and a short list keeps the file small.
+        if not right.any() or len(right) / 2 < right.sum() < len(right):
+            right, self.gaps_go_left = ~right, not self.gaps_go_left
+            self.children.reverse()
+        self.buckets = np.flatnonzero(right).tolist()
+
 
 def export(model: Model, path: str | PathLike[str]) -> None:
     """Write the model for `xgboost.Booster`. It reads the matrix of `Model.encode`."""
     path = Path(path)
     if path.suffix.lower() != ".json":
         raise RingfenceError(f"XGBoost knows its format by the ending. Name {path} with .json.")
-    document = _document(model.feature_names, _trees(model))
+    document = _document(model.feature_names, _trees(model.blend, model.record.kind))
     with replacing(path) as scratch:
         scratch.write_bytes(msgspec.json.encode(document))
 
 
-def _trees(model: Model) -> list[_Node]:
+def _trees(blend: Blend, kind: str) -> list[_Node]:
     # The bias is a tree of its own, as XGBoost would round a base score to a float32 probability.
-    trees = [_Node(model.blend.bias)]
-    for part in model.blend.parts:
+    trees = [_Node(blend.bias)]
+    for part in blend.parts:
         if isinstance(part, Forest):
             trees += [_symmetric(part, tree, 0, 0) for tree in range(len(part.leaves))]
+        elif isinstance(part, Trees):
+            trees += _ordinary(part)
         elif isinstance(part, Additive) and not part.slopes.any():
             trees += [_stepped(curve) for curve in part.curves()]
         else:
             raise RingfenceError(
-                f"This {model.record.kind} model is not made of trees, so XGBoost's tree format "
+                f"This {kind} model is not made of trees, so XGBoost's tree format "
                 "cannot hold it. Score it with `ringfence score`, or train with --model trees."
             )
     return trees
@@ -69,13 +82,30 @@ def _symmetric(forest: Forest, tree: int, level: int, node: int) -> _Node:
         children=children,
     )
     if ranking >= 0:
-        right = forest.rankings[ranking] >= threshold
-        # XGBoost needs at least one bucket, and a short list keeps the file small.
-        if not right.any() or len(right) / 2 < right.sum() < len(right):
-            right, split.gaps_go_left = ~right, not split.gaps_go_left
-            children.reverse()
-        split.buckets = np.flatnonzero(right).tolist()
+        split.send_right(forest.rankings[ranking] >= threshold)
     return split
+
+
+def _ordinary(trees: Trees) -> list[_Node]:
+    if trees.averaged:
+        raise RingfenceError(
+            "This model is a random forest, which averages probabilities, and XGBoost's format "
+            "only adds up log-odds. Score it with `ringfence score`, or export boosted trees."
+        )
+    leaves = trees.by_node(trees.leaves * trees.scale)
+    covers = subtree_sums(trees.lefts, trees.by_node(trees.covers))
+
+    def under(node: int) -> _Node:
+        if (feature := trees.features.item(node)) == LEAF:
+            return _Node(leaves.item(node), covers.item(node))
+        children = [under(trees.lefts.item(node) + side) for side in (0, 1)]
+        threshold, gaps_go_left = trees.thresholds.item(node), not trees.gaps_go_right[node]
+        split = _Node(threshold, covers.item(node), feature, gaps_go_left, children=children)
+        if (chosen := trees.chosen_by[node]) >= 0:
+            split.send_right(np.unpackbits(trees.sets[chosen], bitorder="little") == 1)
+        return split
+
+    return [under(root) for root in trees.starts[:-1]]
 
 
 def _stepped(curve: Curve) -> _Node:
