@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ringfence.errors import RingfenceError
 from ringfence.learn.boosting.fit import fit_trees
 from ringfence.learn.census import Census
-from ringfence.learn.logistic import fit_logistic
+from ringfence.learn.logistic.fit import fit_logistic
+from ringfence.learn.logistic.settings import LogisticSettings
 from ringfence.learn.neural.fit import fit_attention, fit_mlp, fit_relational
 from ringfence.learn.neural.private import fit_private_mlp
 from ringfence.learn.neural.settings import AttentionSettings, MlpSettings, RelationalSettings
@@ -30,7 +31,9 @@ class Algorithm(NamedTuple):
 
 ALGORITHMS = {
     "trees": Algorithm(fit_trees, fit_private_trees),
-    "logistic": Algorithm(fit_logistic, fit_private_logistic, self_calibrated=True),
+    "logistic": Algorithm(
+        fit_logistic, fit_private_logistic, self_calibrated=True, settings=LogisticSettings
+    ),
     "mlp": Algorithm(fit_mlp, fit_private_mlp, settings=MlpSettings, neural=True),
     "fedgat-dcnn": Algorithm(fit_attention, None, settings=AttentionSettings, neural=True),
     "er-gnn": Algorithm(

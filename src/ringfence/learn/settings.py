@@ -1,7 +1,7 @@
 """A model's own settings, as `--set name=value` gives them."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -10,6 +10,8 @@ from ringfence.errors import RingfenceError
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
     """None at all. A model that has some subclasses this."""
+
+    manual: ClassVar[str] = "docs/neural.md"
 
     @classmethod
     def of(cls, given: Mapping[str, Any], model: str) -> Self:
@@ -23,8 +25,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unkno
         except msgspec.ValidationError as error:
             problem = str(error).replace("$.", "")
             raise RingfenceError(
-                f"A setting of {model} is wrong: {problem}. docs/neural.md lists what each takes."
+                f"A setting of {model} is wrong: {problem}. {cls.manual} lists what each takes."
             ) from None
+
+    @property
+    def trains_locally(self) -> bool:
+        """Whether these settings make the result depend on which bank holds which rows."""
+        return False
 
     def objection_to_privacy(self) -> str | None:
         """What, in these settings, has no privacy guarantee."""

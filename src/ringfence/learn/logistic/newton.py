@@ -1,0 +1,138 @@
+"""Newton's method on exact sums, which gives the same fit as on the pooled rows."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ringfence.federation.partition import Partition
+from ringfence.federation.queries import Query, Step, to_integers
+from ringfence.federation.vote import Vote
+from ringfence.learn.logistic.design import Design
+from ringfence.learn.sampling import folds
+from ringfence.learn.training import Training
+from ringfence.models.blend import probabilities
+
+MOST_STEPS = 40
+_CAUTIOUS_STEPS = 20
+_FINE = 2.0**26  # the 1.0 of a Newton answer, which needs more digits than a count
+
+
+class NewtonSums(Query, frozen=True, kw_only=True):
+    """The loss, gradient and Hessian of a logistic regression."""
+
+    design: Design
+    weights: np.ndarray
+    without_fold: int | None
+    seed: int
+
+    @property
+    def size(self) -> int:
+        return 1 + len(self.design) * (len(self.design) + 3) // 2
+
+    @property
+    def row_limit(self) -> float:
+        return 16 * _FINE
+
+    @property
+    def never_negative(self) -> slice:
+        return slice(1)
+
+    def robust_total(self, vote: Vote) -> np.ndarray:
+        """The rule sets the gradient only: cell by cell, it would give no valid Hessian."""
+        total, gradient = vote.total(), slice(1, 1 + len(self.design))
+        total[gradient] = vote.by_rule(vote.per_row[:, gradient]) * vote.n_rows
+        return total
+
+    def answer(self, part: Partition) -> np.ndarray:
+        counted = folds(part.units, self.seed) != self.without_fold
+        n_terms = len(self.design)
+        loss, gradient, hessian = 0.0, np.zeros(n_terms), np.zeros((n_terms, n_terms))
+        for rows, terms in self.design.blocks(part):
+            margins, labels, used = self.weights @ terms, part.labels[rows], counted[rows]
+            p = probabilities(margins)
+            loss += used @ (np.logaddexp(0, margins) - labels * margins)
+            gradient += terms @ (used * (labels - p))
+            terms *= np.sqrt(used * p * (1 - p))
+            hessian += terms @ terms.T
+        return to_integers(np.r_[loss, gradient, hessian[np.triu_indices(n_terms)]] * _FINE)
+
+
+class SetFoldWeights(Step, frozen=True, kw_only=True):
+    """Leave each row the margin of the fit that never saw it."""
+
+    design: Design
+    weights: np.ndarray  # (FOLDS, n_terms)
+    seed: int
+
+    def apply(self, part: Partition) -> None:
+        fold = folds(part.units, self.seed)
+        for rows, terms in self.design.blocks(part):
+            part.margins[rows] = np.choose(fold[rows], self.weights @ terms)
+
+
+class Sums(NamedTuple):
+    loss: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+
+
+def ask_sums(training: Training, design: Design, weights: np.ndarray, fold: int | None) -> Sums:
+    query = NewtonSums(design=design, weights=weights, without_fold=fold, seed=training.seed)
+    (loss,), gradient, upper = np.split(
+        training.federation.sum(query) / _FINE, [1, 1 + len(design)]
+    )
+    hessian = np.zeros((len(design), len(design)))
+    hessian[np.triu_indices(len(design))] = upper
+    return Sums(float(loss), gradient, hessian + np.triu(hessian, 1).T)
+
+
+def newton(
+    training: Training,
+    design: Design,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    without_fold: int | None = None,
+) -> Iterator[tuple[np.ndarray, Sums]]:
+    """Each better point in turn, with the sums last asked for. A step that fails is halved."""
+    if training.robust:
+        yield from _cautious_newton(training, design, weights, penalties, without_fold)
+        return
+    best, step = math.inf, np.zeros(len(weights))
+    for _ in range(MOST_STEPS):
+        trial = weights + step
+        sums = ask_sums(training, design, trial, without_fold)
+        if (objective := sums.loss + penalties @ trial**2 / 2) > best + 1e-5:
+            step = step / 2
+            continue
+        best, weights, gradient = objective, trial, sums.gradient - penalties * trial
+        step = np.linalg.solve(sums.hessian + np.diag(penalties + 1e-6), gradient)
+        # Convergence is quadratic, so a step this small is the last one that matters.
+        if gradient @ step < (1e-5 if without_fold is None else 1e-1):
+            yield weights + step, sums
+            return
+        yield weights, sums
+
+
+def _cautious_newton(
+    training: Training,
+    design: Design,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    without_fold: int | None,
+) -> Iterator[tuple[np.ndarray, Sums]]:
+    """Short steps and no test of the loss, which is not comparable when its banks may change."""
+    for number in range(_CAUTIOUS_STEPS if without_fold is None else 2):
+        sums = ask_sums(training, design, weights, without_fold)
+        curvatures, axes = np.linalg.eigh(sums.hessian + np.diag(penalties))
+        step = axes @ (axes.T @ (sums.gradient - penalties * weights) / curvatures.clip(1e-3))
+        weights = weights + step / max(1 + number / 8, float(np.linalg.norm(step)) / 2)
+        yield weights, sums
+
+
+def evidence_factor(weights: np.ndarray, hessian: np.ndarray, penalties: np.ndarray) -> float:
+    """What the penalty should be multiplied by (MacKay, "Bayesian Interpolation")."""
+    covariance = np.linalg.inv(hessian + np.diag(penalties + 1e-6))
+    well_determined = (1 - penalties * np.diag(covariance))[1:].sum()
+    return float(np.clip(well_determined / (penalties @ weights**2 + 1e-9), 0.5, 8))
