@@ -13,6 +13,7 @@ from ringfence.data.preparation import FileSummary
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
+from ringfence.learn.imbalance import Strategy
 from ringfence.models.blend import Blend
 from ringfence.models.neural.inputs import Inputs
 from ringfence.workflows.compare.split import Selection
@@ -31,7 +32,7 @@ class Job:
     """One model to fit."""
 
     model: str  # a key of `grid.MODELS`
-    strategy: str  # from `learn.imbalance`
+    strategy: Strategy
     settings: Mapping[str, float]  # every one that `grid.MODELS` lists for the model
     rows: Selection  # the training rows, which are the only ones to resample
     negatives: int  # among those rows, before resampling

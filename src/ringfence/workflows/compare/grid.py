@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ringfence.learn.imbalance import Strategy
+
 
 class Setting(NamedTuple):
     """Its default, and the range that a search tries. It is whole if the default is."""
@@ -54,3 +56,17 @@ MODELS = {
         },
     ),
 }
+
+STRATEGY_TITLES: dict[Strategy, str] = {
+    "none": "No strategy",
+    "weights": "Class weights",
+    "undersample": "Undersampling",
+    "smote": "SMOTE",
+    "hybrid": "Hybrid",
+}
+
+
+class Cell(NamedTuple):
+    model: str
+    strategy: Strategy
+    settings: dict[str, float]

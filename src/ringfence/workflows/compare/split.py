@@ -1,5 +1,6 @@
 """Which rows are for training, validation and testing. A row's part follows from the row alone."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,9 +32,11 @@ class Split:
 class Selection:
     split: Split
     parts: tuple[int, ...]
+    before: float = math.inf  # later rows are left out, as their labels would not be known yet
 
     def mask(self, rows: Rows) -> np.ndarray:
-        return np.isin(self.split.parts(rows), self.parts)
+        within = np.isin(self.split.parts(rows), self.parts)
+        return within if rows.times is None else within & (rows.times < self.before)
 
     def of(self, rows: Rows) -> Rows:
         return rows.take(np.flatnonzero(self.mask(rows)))
