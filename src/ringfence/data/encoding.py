@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ringfence.data.coding import Coding
 from ringfence.data.columns import column, header
+from ringfence.data.declarations import codings
 from ringfence.data.hashing import identities
 from ringfence.data.history import history_values, places
 from ringfence.data.labels import encode_labels
@@ -82,16 +84,16 @@ def encode_cells(frame: pl.DataFrame, schema: Schema) -> tuple[np.ndarray, dict[
     names = header(frame)
     times = encode_times(frame, schema.roles) if _has_clock(schema) else np.empty(0)
 
-    def fill(job: tuple[Feature, np.ndarray]) -> int:
-        feature, out = job
-        if feature.source == "column":
-            cells = frame.get_column(names.find(feature.name, ", which the model needs"))
-            return fill_feature(out, cells, feature.kind)
+    def fill(job: tuple[Feature, Coding | None, np.ndarray]) -> int:
+        feature, coding, out = job
+        if coding is not None:
+            cells = frame.get_column(names.find(coding.column, ", which the model needs"))
+            return coding.fill(out, cells)
         out[:] = CLOCK[feature.name](times) if feature.source == "clock" else np.nan
         out[np.isnan(out)] = np.nan  # arithmetic may set a NaN's sign, and keys hash the bits
         return 0
 
-    jobs = list(zip(schema.features, features, strict=True))
+    jobs = list(zip(schema.features, codings(schema), features, strict=True))
     counts = threaded(fill, jobs) if frame.height >= _ROWS_WORTH_THREADS else map(fill, jobs)
     return features, {f.name: n for f, n in zip(schema.features, counts, strict=True) if n}
 
@@ -118,18 +120,23 @@ def _has_clock(schema: Schema) -> bool:
     return any(feature.source == "clock" for feature in schema.features)
 
 
+def _field(coding: Coding | None) -> tuple[str | None, Reader]:
+    if coding is None:
+        return None, float
+    return coding.column, VALUE_READERS[coding.kind] if coding.is_plain() else coding.read
+
+
 class RecordEncoder:
     """`encode` for one flat record, without a frame's overhead. Absent keys are gaps."""
 
     def __init__(self, schema: Schema) -> None:
         features, roles = schema.features, schema.roles
         self._clock = [(i, CLOCK[f.name]) for i, f in enumerate(features) if f.source == "clock"]
-        fields: list[tuple[str | None, Reader]] = [
-            (f.name if f.source == "column" else None, VALUE_READERS[f.kind]) for f in features
-        ]
+        cells = list(enumerate(codings(schema)))
+        fields: list[tuple[str | None, Reader]] = [_field(coding) for _, coding in cells]
         # The time is parked in a spare slot behind the features.
         fields.append((roles.time, lambda value: read_time(value, roles.time_unit)))
-        self._read = FieldReader(fields)
+        self._read = FieldReader(fields, {i: coding.read(None) for i, coding in cells if coding})
         self._own, self._shared = places(schema)
 
     def __call__(self, record: Mapping[str, Any], history: np.ndarray | None = None) -> np.ndarray:

@@ -12,10 +12,11 @@ import polars as pl
 from ringfence.data.cells import as_text, is_filled
 from ringfence.data.columns import blaming, column, header
 from ringfence.data.dates import looks_like_date
+from ringfence.data.declarations import Declarations
 from ringfence.data.history import history_features
 from ringfence.data.labels import encode_labels, require_positives_occur
 from ringfence.data.numerals import count_numbers
-from ringfence.data.roles import Kind, Roles, fold
+from ringfence.data.roles import DECLARATIONS, Kind, Roles, fold
 from ringfence.data.schema import Feature, Schema
 from ringfence.data.values import CLOCK
 from ringfence.errors import RingfenceError
@@ -31,10 +32,12 @@ def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
         with blaming(bank):
             _require_usable(frame, roles)
     require_positives_occur(frames.values(), roles)
+    if roles.other_columns == "ignore":
+        return _agreed_schema(frames, roles)
     spellings = _spellings(frames.values())
     _require_named_columns_exist(frames, roles)
 
-    declared = _declared_kinds(roles)
+    declared = Declarations(roles).kinds
     features = [
         Feature(name=name, kind=kind)
         for name in _feature_names(spellings, roles)
@@ -45,13 +48,23 @@ def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
 
 def declared_schema(roles: Roles) -> Schema:
     """The schema that [types] and the roles spell out, with no look at anyone's rows."""
-    spellings = {fold(name): name for name in (*roles.columns().values(), *roles.types)}
-    kinds = _declared_kinds(roles)
+    kinds = Declarations(roles).kinds
+    spellings = {fold(name): name for name in (*roles.columns().values(), *roles.declared())}
     features = [Feature(name=n, kind=kinds[fold(n)]) for n in _feature_names(spellings, roles)]
     return _with_derived(features, spellings, roles)
 
 
+def _agreed_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
+    schema = declared_schema(roles)
+    for bank, frame in frames.items():
+        with blaming(bank):
+            for name in (feature.name for feature in schema.features if feature.source == "column"):
+                header(frame).find(name, ", which the schema lists (--mapping can rename yours)")
+    return schema
+
+
 def _with_derived(features: list[Feature], spellings: dict[str, str], roles: Roles) -> Schema:
+    features = Declarations(roles).coded(features)
     if roles.time is not None:
         features += [Feature(name=name, kind="number", source="clock") for name in CLOCK]
     features += history_features(roles, spellings)
@@ -74,7 +87,8 @@ def _require_usable(frame: pl.DataFrame, roles: Roles) -> None:
 
 def _require_named_columns_exist(frames: Mapping[str, pl.DataFrame], roles: Roles) -> None:
     """A column to ignore may be at one bank only. One that is nowhere is most likely a slip."""
-    for purpose, names in ((" for --ignore", roles.ignore), (" for [types]", roles.types)):
+    tables = ((f" for [{table}]", getattr(roles, table)) for table in DECLARATIONS)
+    for purpose, names in ((" for --ignore", roles.ignore), *tables):
         for name in names:
             if not any(name in header(frame) for frame in frames.values()):
                 header(next(iter(frames.values()))).find(name, purpose)
@@ -95,18 +109,11 @@ def _feature_names(spellings: dict[str, str], roles: Roles) -> list[str]:
     return [spellings[folded] for folded in sorted(spellings.keys() - left_out)]
 
 
-def _declared_kinds(roles: Roles) -> dict[str, Kind]:
-    declared = {fold(name): kind for name, kind in roles.types.items()}
-    if roles.amount is not None and declared.setdefault(fold(roles.amount), "number") != "number":
-        raise RingfenceError(f"The amount '{roles.amount}' is a number. Remove it from [types].")
-    return declared
-
-
 def _columns_named(frames: Mapping[str, pl.DataFrame], name: str) -> list[pl.Series]:
     columns = []
     for bank, frame in frames.items():
         with blaming(bank):
-            purpose = ", which another bank has (--ignore would leave it out everywhere)"
+            purpose = ", which another bank has (--ignore leaves it out, --mapping renames yours)"
             columns.append(column(frame, name, purpose))
     return columns
 

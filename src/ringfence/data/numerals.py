@@ -55,7 +55,7 @@ class Numerals:
             ",": self._bare.str.replace_many({".": "", ",": "."}),
         }
         plain = by_mark[mark].zip_with(self._fits[mark], by_mark[_other(mark)])
-        return plain.str.replace("%$", "e-2").set(~self.is_number, None)
+        return plain.set(~self.is_number, None)
 
 
 def _other(mark: Mark) -> Mark:
@@ -98,7 +98,13 @@ def _read_styled(text: pl.Series) -> pl.Series:
     marks = numerals.marks()
     if len(marks) != 1 and (unclear := numerals.ambiguous(",")).any():
         raise RingfenceError(ambiguous_number(unclear))
-    return numerals.plain("," if marks == {","} else ".").cast(pl.Float64, strict=False)
+    plain = numerals.plain("," if marks == {","} else ".")
+    return plain.str.replace("%$", "e-2").cast(pl.Float64, strict=False)
+
+
+def without_percent_sign(cells: pl.Series) -> pl.Series:
+    """For a column that is in percent, where 7% and 7 are the same."""
+    return cells if cells.dtype.is_numeric() else as_text(cells).str.replace(r"\s*%", "")
 
 
 def ambiguous_number(unclear: pl.Series) -> str:

@@ -1,8 +1,8 @@
 """What each column of a bank's table is for."""
 
+import logging
 import math
 import re
-import tomllib
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,11 +10,25 @@ from typing import Any, Literal, TypedDict, get_args
 
 import msgspec
 
+from ringfence.data.toml_files import read_toml
 from ringfence.errors import RingfenceError
 
 Kind = Literal["number", "category", "date"]
 
 COLUMN_ROLES = ("label", "id", "time", "amount", "account", "counterparty")
+_JOB_TABLES = ("training", "patience")
+_TABLES: dict[str, tuple[Any, str]] = {  # what each holds for a column, and an example
+    "types": (str, 'zip_code = "category"'),
+    "values": (tuple[str | bool | int | float, ...], 'owns_house = ["Yes", "No"]'),
+    "units": (str, 'term = "months"'),
+    "ranges": (tuple[float, float], "age = [18, 120]"),
+    "intervals": (tuple[float, ...], "age = [30, 55]"),
+    "special": (tuple[float, ...], "months_since_arrears = [-999]"),
+    "gaps": (float | str, "dependants = 0"),
+}
+DECLARATIONS = tuple(_TABLES)
+
+_log = logging.getLogger(__name__)
 
 _SECONDS = {
     spelling: seconds
@@ -49,6 +63,16 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     label_delay: float = 0.0  # seconds until a row's label is known
     time_unit: float = 1.0  # seconds in one step of a numeric time
     types: dict[str, Kind] = {}  # declared kinds, which win over inferred ones
+    other_columns: Literal["use", "ignore"] = "use"  # those that have no role and no type
+    duplicates: Literal["auto", "keep", "drop"] = "auto"
+    # What people have agreed about columns. `declarations.py` checks it and puts it to use.
+    # Ask its `level_names` for a value's bucket: one that would share its hash gets another.
+    values: dict[str, tuple[str, ...]] = {}  # of a category or the label; or names of intervals
+    units: dict[str, str] = {}
+    ranges: dict[str, tuple[float | None, float | None]] = {}  # None is no limit
+    intervals: dict[str, tuple[float, ...]] = {}  # cut points, which make a number a category
+    special: dict[str, tuple[float, ...]] = {}  # codes in a number that are levels of their own
+    gaps: dict[str, float | str] = {}  # what stands in for a gap
 
     def __post_init__(self) -> None:
         if not 0 <= self.label_delay < math.inf:  # written this way so NaN fails too
@@ -66,6 +90,10 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def columns(self) -> dict[str, str]:
         """The column of each role that has one."""
         return {role: name for role in COLUMN_ROLES if (name := getattr(self, role)) is not None}
+
+    def declared(self) -> list[str]:
+        """The columns that [types] or another table names."""
+        return list(dict.fromkeys(name for table in _TABLES for name in getattr(self, table)))
 
     def _require_one_job_each(self) -> None:
         jobs = {fold(name): "ignore" for name in self.ignore}
@@ -115,6 +143,7 @@ class RoleOptions(TypedDict, total=False):
     account: str | None
     counterparty: str | None
     label_delay: str | float | None
+    duplicates: str | None
 
 
 def resolve_roles(config: Path | str | None = None, **options: Any) -> Roles:
@@ -125,20 +154,18 @@ def resolve_roles(config: Path | str | None = None, **options: Any) -> Roles:
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
+    settings = read_toml(path)
+    for table in _JOB_TABLES:
+        if settings.pop(table, None):
+            _log.warning("%s: [%s] is for consortium jobs. Here, options decide.", path, table)
     try:
-        return _as_fields(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise RingfenceError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RingfenceError(
-            f'{path} is not TOML in UTF-8: {error}. Write lines such as label = "is_fraud".'
-        ) from None
+        return _as_fields(settings)
     except RingfenceError as error:
         raise RingfenceError(f"{path}: {error}") from None
 
 
 def _as_fields(settings: dict[str, Any]) -> dict[str, Any]:
-    named = {key.replace("-", "_"): value for key, value in settings.items()}
+    named = {fold(key).replace("-", "_"): value for key, value in settings.items()}
     return {key: _as_field(key, value) for key, value in named.items()}
 
 
@@ -149,12 +176,45 @@ def _as_field(key: str, value: Any) -> Any:
         return as_words(key, value)
     if key in ("label_delay", "time_unit"):
         return parse_duration(value)
-    if key != "types":
+    if key in ("other_columns", "duplicates"):
+        return _as_choice(key, value)
+    if key not in _TABLES:
         known = ", ".join(Roles.__struct_fields__)
         raise RingfenceError(f"There is no setting '{key}'. The settings are {known}.")
-    if not isinstance(value, dict):
-        raise RingfenceError('types must be a table of lines such as zip_code = "category".')
-    return {str(name): kind for name, kind in value.items()}
+    return _as_table(key, value)
+
+
+def _as_choice(key: str, value: Any) -> str:
+    choices = get_args(Roles.__annotations__[key])
+    if fold(str(value)) not in choices:
+        raise RingfenceError(f"{key} is {value!r}. Use one of: {', '.join(choices)}.")
+    return fold(value)
+
+
+def _as_table(key: str, table: Any) -> dict[str, Any]:
+    entry, example = _TABLES[key]
+    if not isinstance(table, dict):
+        raise RingfenceError(f"{key} must be a table of lines such as {example}.")
+    entries = {}
+    for name, value in table.items():
+        try:
+            entries[name.strip()] = _tidied(key, msgspec.convert(value, entry))
+        except msgspec.ValidationError:
+            raise RingfenceError(
+                f"Cannot read '{name}' under [{key}]. Write a line such as {example}, with "
+                "quotes around a name that has a dot."
+            ) from None
+    if len(set(map(fold, entries))) < len(table):
+        raise RingfenceError(f"[{key}] names a column twice, letter case aside. Keep one line.")
+    return entries
+
+
+def _tidied(key: str, value: Any) -> Any:
+    if key == "values":
+        return tuple(str(item).strip() for item in value)
+    if key == "ranges":  # a model file is JSON, which has no infinity
+        return tuple(None if math.isinf(limit) else limit for limit in value)
+    return fold(value) if key == "types" else value
 
 
 def as_words(key: str, value: Any) -> tuple[str, ...]:

@@ -20,7 +20,8 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     # "column": a cell of the row. "clock": derived from its time. "account": from the earlier rows
     # of its account. "network": from other accounts' rows too, so never shared in private mode.
     # "graph": from its neighbours, and never shared in private mode either.
-    source: Literal["column", "clock", "account", "network", "graph"] = "column"
+    # "special": which special code, if any, stood in a column of numbers.
+    source: Literal["column", "special", "clock", "account", "network", "graph"] = "column"
 
 
 class Relations(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
