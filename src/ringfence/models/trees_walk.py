@@ -7,7 +7,8 @@ import numpy as np
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.kernels import kernel
 
-_BLOCK = 128  # rows whose columns stay in the first cache while every tree reads them
+_BLOCK = 256  # rows whose columns stay in the cache while every tree reads them
+_MOST_SWEPT = 63  # splits; further down, too few rows pass each for vectors to pay
 
 
 class Steps(NamedTuple):
@@ -30,9 +31,10 @@ class Steps(NamedTuple):
 
 @kernel
 def _in_set(sets: np.ndarray, chosen: int, bucket: float) -> bool:
-    if not 0 <= bucket < CATEGORY_BUCKETS:
-        return bucket > 0
-    return sets[chosen, int(bucket) >> 3] >> (int(bucket) & 7) & 1 == 1
+    known = (bucket >= 0) & (bucket < CATEGORY_BUCKETS)
+    bit = np.uint32(bucket if known else np.float32(0))
+    member = sets[np.uint32(chosen), np.uint32(bit >> 3)] >> (bit & 7) & 1 == 1
+    return member if known else bucket > 0
 
 
 @kernel
@@ -66,24 +68,63 @@ def sum_rows(steps: Steps, x: np.ndarray, first: int, last: int) -> np.ndarray:
 @kernel
 def sum_blocks(steps: Steps, x: np.ndarray, first: int, last: int) -> np.ndarray:
     """The same sums as `sum_rows`, in the same order, so that a row scores alike in both."""
-    totals = np.zeros(last - first)
-    tile = np.empty((len(steps.sources), _BLOCK), np.float32)
-    nodes = np.empty(_BLOCK, np.uint32)
+    totals, starts, values = np.zeros(last - first), steps.starts, steps.values
+    tile = np.zeros((len(steps.sources), _BLOCK), np.float32)
+    nodes, moving = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     for start in range(first, last, _BLOCK):
         sums = totals[start - first : start - first + _BLOCK]
         for column in range(len(tile)):
-            values, fill = x[steps.sources[column]][start : start + len(sums)], steps.fills[column]
+            cells, fill = x[steps.sources[column]][start : start + len(sums)], steps.fills[column]
             for row in range(len(sums)):
-                tile[column, row] = fill if np.isnan(values[row]) else values[row]
-        for root in steps.starts[:-1]:
-            nodes[:] = root
-            moved = True
-            while moved:
-                moved = False
-                for row in range(len(sums)):
-                    node = nodes[row]
-                    nodes[row] = next_node(steps, node, tile[steps.columns[node], row])
-                    moved |= nodes[row] != node
+                tile[column, row] = fill if np.isnan(cells[row]) else cells[row]
+        for tree in range(len(starts) - 1):
+            if not _sweep(steps, tile, starts[tree], starts[tree + 1], nodes):
+                _walk(steps, tile, nodes, moving)
             for row in range(len(sums)):
-                sums[row] += steps.values[nodes[row]]
+                sums[row] += values[nodes[row]]
     return totals
+
+
+@kernel
+def _sweep(steps: Steps, tile: np.ndarray, root: int, end: int, nodes: np.ndarray) -> bool:
+    """Put a tree's top splits to all rows at once. True if that was all of its splits."""
+    lefts, columns, thresholds, chosen_by, sets = steps[1:6]
+    nodes[:] = root
+    n_swept = 0
+    for node in range(root, end):
+        here, left, column = np.uint32(node), lefts[node], columns[node]
+        if left == here:
+            continue
+        if (n_swept := n_swept + 1) > _MOST_SWEPT:
+            return False
+        # Products, as a choice would compile to masked stores, which are four times as slow.
+        way, threshold, chosen = np.uint32(left - here), thresholds[node], chosen_by[node]
+        if chosen >= 0:
+            for row in range(len(nodes)):
+                right = np.uint32(_in_set(sets, chosen, tile[column, row]))
+                nodes[row] += np.uint32(nodes[row] == here) * np.uint32(way + right)
+        else:
+            for row in range(len(nodes)):
+                right = np.uint32(tile[column, row] >= threshold)
+                nodes[row] += np.uint32(nodes[row] == here) * np.uint32(way + right)
+    return True
+
+
+@kernel
+def _walk(steps: Steps, tile: np.ndarray, nodes: np.ndarray, moving: np.ndarray) -> None:
+    """Take rows to their leaves a level at a time, so that no step waits for the one before."""
+    lefts, columns, thresholds, chosen_by, sets = steps[1:6]
+    n_moving = len(nodes)
+    for at in range(n_moving):
+        moving[at] = at
+    while n_moving:
+        n_before, n_moving = n_moving, 0
+        for at in range(n_before):
+            row = moving[np.uint32(n_moving)] = moving[at]
+            node = nodes[row]
+            value = tile[columns[node], row]
+            right = value >= thresholds[node]
+            if chosen_by[node] >= 0:
+                right = _in_set(sets, chosen_by[node], value)
+            node = nodes[row] = np.uint32(lefts[node] + right)
+            n_moving += lefts[node] != node
