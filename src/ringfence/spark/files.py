@@ -1,0 +1,200 @@
+"""Files of any size, as Polars frames spread over the workers.
+
+A small file goes whole to the reader that runs without Spark. A large one is cut up by Spark. The
+frames then travel as opaque blocks, so that the JVM never works cell by cell again.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import polars as pl
+import pyarrow as pa
+from pyspark import RDD
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sql
+
+from ringfence.data.reading import read_table
+from ringfence.errors import RingfenceError
+from ringfence.spark.text import FORMATS, LargeText
+
+WHOLE_FILE_BYTES = 32 * 2**20
+
+_BLOCK_BYTES = 16 * 2**20
+_PARQUET = (".parquet", ".pq")
+_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+_FILE, _START = "ringfence file", "ringfence start"
+
+
+class Place(NamedTuple):
+    """Where a block lies. Places sort in the order of the table's rows."""
+
+    file: str
+    start: int  # of Spark's share of the file, in bytes
+    number: int  # within that share
+
+
+Placed = tuple[Place, pl.DataFrame]
+
+
+class File(NamedTuple):
+    name: str
+    size: int
+    code: int  # stands for the name in each row
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.name.lower().endswith(_COMPRESSED)
+
+    @property
+    def ending(self) -> str:
+        path = PurePosixPath(self.name.lower())
+        return (path.with_suffix("") if self.is_compressed else path).suffix
+
+
+def read_files(spark: SparkSession, path: str) -> RDD[Placed]:
+    """The blocks of a file, of a folder's files, or of those that match a pattern."""
+    files = list_files(spark, path)
+    large = [file for file in files if file.size > WHOLE_FILE_BYTES or file.is_compressed]
+    if files[0].ending in _PARQUET:
+        # Folders such as month=2024-01 are columns, which only Spark's reader adds.
+        if large or any("=" in file.name.rpartition("/")[0] for file in files):
+            return _read_parquet(spark, path, files)
+    elif large and large[0].ending not in FORMATS:
+        raise RingfenceError(f"{large[0].name}: Spark cannot cut this up. Save it as Parquet.")
+    small = [file for file in files if file not in large]
+    parts = [_read_whole(spark, small)] if small else []
+    return spark.sparkContext.union(parts + [_read_lines(spark, file) for file in large])
+
+
+def read_frame(frame: DataFrame) -> RDD[Placed]:
+    """The blocks of a Spark DataFrame, in the order of its partitions."""
+    return _blocks(frame, sql.lit(0), sql.spark_partition_id(), {0: "The DataFrame"})
+
+
+def list_files(spark: SparkSession, path: str) -> list[File]:
+    """In order of name. As in Spark, those that are empty or start with `_` or `.` are left out."""
+    try:
+        listing = _binary(spark, [_pattern(path)]).select("_metadata.file_path", "length", _code())
+        found = listing.collect()
+    except AnalysisException:
+        raise RingfenceError(f"{path}: No such file or folder. Check the path.") from None
+    files = sorted(File(_name(uri), size, code) for uri, size, code in found if size)
+    if not files:
+        raise RingfenceError(f"{path}: There is nothing to read. Check the path.")
+    if len(endings := {file.ending for file in files}) > 1:
+        raise RingfenceError(
+            f"{path} holds files of several kinds ({', '.join(sorted(endings))}). "
+            "Choose one with a pattern in quotes, as in 'folder/*.csv'."
+        )
+    return files
+
+
+def _name(uri: str) -> str:
+    return re.sub("^file:/+", "/", unquote(uri))
+
+
+def _pattern(path: str) -> str:
+    """A file that exists is no pattern, whatever its name."""
+    return _literal(str(Path(path).absolute())) if Path(path).exists() else path
+
+
+def _literal(name: str) -> str:
+    escaped = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", name)
+    return f"file:{escaped}" if name.startswith("/") else escaped
+
+
+def _code() -> Column:
+    return sql.xxhash64("_metadata.file_path")
+
+
+def _binary(spark: SparkSession, patterns: list[str]) -> DataFrame:
+    return spark.read.load(patterns, format="binaryFile", recursiveFileLookup=True)
+
+
+def _read_whole(spark: SparkSession, files: list[File]) -> RDD[Placed]:
+    contents = _binary(spark, [_literal(file.name) for file in files])
+    return contents.select("_metadata.file_path", "content").rdd.flatMap(lambda row: _parse(*row))
+
+
+def _parse(uri: str, content: bytes) -> Iterator[Placed]:
+    name = _name(uri)
+    with TemporaryDirectory(dir=scratch_folder()) as folder:
+        copy = Path(folder, PurePosixPath(name).name)
+        copy.write_bytes(content)
+        try:
+            frame = read_table(copy)
+        except RingfenceError as error:
+            raise RingfenceError(str(error).replace(str(copy), name)) from None
+    n_rows = max(int(_BLOCK_BYTES * frame.height / (frame.estimated_size() + 1)), 1)
+    for number, first in enumerate(range(0, max(frame.height, 1), n_rows)):
+        yield Place(name, 0, number), frame.slice(first, n_rows)
+
+
+def scratch_folder() -> Path:
+    """On a worker: the executor's own folder, which Spark removes when the application ends."""
+    return Path(os.environ["SPARK_LOCAL_DIRS"].split(",")[0])
+
+
+def _read_parquet(spark: SparkSession, path: str, files: list[File]) -> RDD[Placed]:
+    frame = spark.read.parquet(_pattern(path), mergeSchema=True)
+    if len(frame.inputFiles()) != len(files):  # plain folders within the folder
+        frame = spark.read.parquet(*(_literal(file.name) for file in files), mergeSchema=True)
+    start = sql.col("_metadata.file_block_start")
+    return _blocks(frame, _code(), start, {file.code: file.name for file in files})
+
+
+def _read_lines(spark: SparkSession, file: File) -> RDD[Placed]:
+    text = spark.read.text(_literal(file.name))
+    as_bytes = sql.col("value").cast("binary").alias("line")  # Spark would let bad UTF-8 pass
+    large = LargeText.of(text.select(as_bytes), file.name, file.ending, file.size)
+
+    def parse(place: Place, lines: pl.DataFrame) -> pl.DataFrame:
+        return large.parse(lines["line"].to_list(), is_first=place[1:] == (0, 0))
+
+    start = sql.col("_metadata.file_block_start")
+    return _blocks(text, sql.lit(0), start, {0: file.name}, as_bytes, parse)
+
+
+def _blocks(
+    frame: DataFrame,
+    code: Column,
+    start: Column,
+    names: dict[int, str],
+    cells: Column | str = "*",
+    parse: Callable[[Place, pl.DataFrame], pl.DataFrame] = lambda _, block: block,
+) -> RDD[Placed]:
+    def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for (file, offset), runs in groupby(_runs(batches), key=lambda run: run[0]):
+            for number, block in enumerate(_gathered(rows for _, rows in runs)):
+                place = Place(names[file], offset, number)
+                packed = parse(place, block).serialize()
+                yield pa.RecordBatch.from_pylist([place._asdict() | {"block": packed}])
+
+    marked = frame.select(cells, code.alias(_FILE), start.alias(_START))
+    packed = marked.mapInArrow(pack, "file string, start long, number long, block binary")
+    return packed.rdd.map(lambda row: (Place(*row[:3]), pl.DataFrame.deserialize(bytes(row[3]))))
+
+
+def _runs(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pl.DataFrame]]:
+    """One of Spark's batches may span several files."""
+    for batch in batches:
+        rows = pl.DataFrame(batch)
+        yield from rows.partition_by(_FILE, _START, include_key=False, as_dict=True).items()
+
+
+def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    waiting, n_bytes = [], 0.0
+    for frame in frames:
+        waiting.append(frame)
+        if (n_bytes := n_bytes + frame.estimated_size()) >= _BLOCK_BYTES:
+            yield pl.concat(waiting, rechunk=True)
+            waiting, n_bytes = [], 0
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)
