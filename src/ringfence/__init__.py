@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from ringfence.models.export import export
     from ringfence.models.model import Model, load
     from ringfence.workflows.evaluate import evaluate
-    from ringfence.workflows.train import Run, train
+    from ringfence.workflows.run import Run
+    from ringfence.workflows.train import train
 
 __all__ = ["Model", "RingfenceError", "Run", "evaluate", "export", "load", "split", "train"]
 
@@ -17,7 +18,7 @@ __all__ = ["Model", "RingfenceError", "Run", "evaluate", "export", "load", "spli
 _HOMES = {
     "Model": "models.model",
     "RingfenceError": "errors",
-    "Run": "workflows.train",
+    "Run": "workflows.run",
     "evaluate": "workflows.evaluate",
     "export": "models.export",
     "load": "models.model",

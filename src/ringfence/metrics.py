@@ -59,6 +59,25 @@ class Catch(msgspec.Struct, frozen=True):
     money: float | None
 
 
+class Calibration(msgspec.Struct, frozen=True):
+    """Whether probabilities come true, over up to ten equal groups of rows in order of risk."""
+
+    brier: float
+    error: float  # the mean gap between a row's group's predicted and observed rates
+    groups: list[tuple[float, float]]  # (predicted, observed)
+
+    @classmethod
+    def of(cls, labels: np.ndarray, p: np.ndarray) -> "Calibration":
+        group = np.unique(_deciles(p, p), return_inverse=True)[1]
+        rows = np.bincount(group)
+        predicted, observed = np.bincount(group, p) / rows, np.bincount(group, labels) / rows
+        return cls(
+            float(np.mean((p - labels) ** 2)),
+            float(rows @ np.abs(predicted - observed) / len(p)),
+            list(zip(predicted.tolist(), observed.tolist(), strict=True)),
+        )
+
+
 class Areas(NamedTuple):
     """Each is the value and then its resampled values."""
 
@@ -73,6 +92,7 @@ class Ranking:
         self._order = np.argsort(-scores)
         self._labels = labels[self._order].astype(np.uint8)
         self._ends = np.flatnonzero(np.diff(scores[self._order], append=-np.inf))  # of each tie
+        self._hits = np.cumsum(self._labels, dtype=np.int64)[self._ends]
 
     def areas(self, seed: int = 0) -> Areas:
         """Average precision and the area under the ROC curve, over all rows and over resamples.
@@ -102,9 +122,23 @@ class Ranking:
             money = within_alerts(np.abs(np.nan_to_num(amounts[self._order])) * self._labels)
         return Catch(alerts, within_alerts(self._labels), money)
 
+    def recall_at(self, precision: float) -> float | None:
+        """The most positives that any threshold finds with at least this precision."""
+        hits = self._hits
+        precise = hits[hits >= precision * (self._ends + 1) - 1e-9]
+        return _ratio(int(precise.max(initial=0)), int(hits[-1]))
+
+    def ks(self) -> float | None:
+        """Kolmogorov and Smirnov's distance between the two labels' scores."""
+        hits = self._hits
+        misses = self._ends + 1 - hits
+        if not (hits[-1] and misses[-1]):
+            return None
+        return float(np.abs(hits / hits[-1] - misses / misses[-1]).max())
+
     def curve(self) -> list[tuple[float, float]]:
         """(recall, precision) at about even steps of recall."""
-        hits = np.cumsum(self._labels, dtype=np.int64)[self._ends]
+        hits = self._hits
         if not hits[-1]:
             return []
         wanted = np.linspace(1, hits[-1], _CURVE_POINTS)
@@ -114,7 +148,7 @@ class Ranking:
 
     def _areas(self, keep: np.ndarray, n_samples: int) -> np.ndarray:
         # Only ties that hold a positive change the figures, so the rest are counted in bulk.
-        hits = np.cumsum(self._labels, dtype=np.int64)[self._ends]
+        hits = self._hits
         with_hits = np.flatnonzero(np.diff(hits, prepend=0))
         starts = np.r_[0, self._ends + 1]
         stops = np.unique(np.r_[starts[with_hits], starts[with_hits + 1], len(self._labels)])
@@ -130,6 +164,16 @@ def stability_index(expected: np.ndarray, actual: np.ndarray) -> float:
     counts = np.maximum(counts[:, counts.max(axis=0) > 0], 0.5)
     before, after = counts / counts.sum(axis=1, keepdims=True)
     return float((after - before) @ np.log(after / before))
+
+
+def score_stability(usual: np.ndarray, scores: np.ndarray) -> float:
+    """The stability index of new scores, over the deciles of the usual ones."""
+    before, after = (np.bincount(_deciles(usual, s), minlength=10) for s in (usual, scores))
+    return stability_index(before, after)
+
+
+def _deciles(usual: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return np.searchsorted(np.quantile(usual, np.arange(1, 10) / 10), scores)
 
 
 def _ratio(part: int, whole: int) -> float | None:

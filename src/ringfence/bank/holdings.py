@@ -41,12 +41,14 @@ class Holdings:
         shared = terms.shared_features
         self._parts = [Partition(rows, shared, slice(*span)) for span in pairwise(ends)]
         self._whole = partial(Partition, rows, shared)
+        self._row_changes: list[Step] = []
 
     def answer(self, steps: Sequence[Step], query: Query | None) -> np.ndarray:
         """Take the steps, then answer. A private run clips each row's or account's share."""
         steps = (*steps, *(query.own_steps if query else ()))
         if len(self._parts) > 1 and any(step.needs_all_rows for step in steps):
-            self._parts = [self._whole()]
+            self._parts, steps = [self._whole()], (*self._row_changes, *steps)
+        self._row_changes += [step for step in steps if step.changes_rows]
 
         def work(part: Partition) -> np.ndarray:
             for step in steps:

@@ -51,7 +51,7 @@ def privacy_of(budget: "Budget | None") -> str:
 
 
 def show_run(report: "Report", out: Path) -> None:
-    from ringfence.workflows.report_page import NAMES, interval, score, signed
+    from ringfence.workflows.report_page import DROP_WORDS, NAMES, interval, score, signed, verdict
 
     tested = [bank for bank in report.banks if bank.results]
     shown = [n for n in ("alone", "federated", "pooled") if tested and n in tested[0].results]
@@ -70,6 +70,13 @@ def show_run(report: "Report", out: Path) -> None:
         ),
     )
     print(f"Measured on {report.basis}.")
+    if report.dropped is not None:
+        print(f"Shifted columns dropped: {', '.join(report.dropped) or 'none'}.")
+    for bank in tested:
+        if change := bank.gain_from_drop:
+            print(
+                f"At {bank.name}, the drop {DROP_WORDS[verdict(change)]}: {signed(change.auc_pr)}."
+            )
     print(report.protection.describe())
     for note in report.notes:
         print(f"Note: {note}")

@@ -108,6 +108,15 @@ def train(
     period: Annotated[
         o.Text, Option(help="Train on these times only; END is left out.", metavar="START..END")
     ] = None,
+    test_from: Annotated[
+        o.Text, Option(help="Train on earlier rows, and test on these.", metavar="TIME")
+    ] = None,
+    imbalance: Annotated[
+        str, Option(help="none, undersample, weights, smote or hybrid.", metavar="STRATEGY")
+    ] = "none",
+    drop_shifted: Annotated[
+        bool, Option("--drop-shifted", help="Share no column that tells the banks apart.")
+    ] = False,
     tune: Annotated[
         str, Option(help="What the threshold is for: f1, alerts or money.", metavar="GOAL")
     ] = "f1",

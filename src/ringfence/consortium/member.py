@@ -30,6 +30,7 @@ from ringfence.privacy.keys import RunKey
 from ringfence.privacy.ledger import Answered, Ledger, require_room
 from ringfence.workflows.intake import Intake, within
 from ringfence.workflows.plan import Plan
+from ringfence.workflows.trials import from_date
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,8 @@ class Member:
         if ALGORITHMS[plan.model].neural:
             self._require_pytorch(plan.device)
         intake = self._take_in(terms)
-        holdings = Holdings(intake.rows[self._bank], terms)
+        dated = from_date(intake.rows, terms)
+        holdings = Holdings((dated.taught if dated else intake.rows)[self._bank], terms)
         door = Door(
             self._bank,
             terms,

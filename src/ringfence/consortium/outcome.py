@@ -10,12 +10,13 @@ from ringfence.errors import FederationError
 from ringfence.federation.terms import Terms
 from ringfence.models.model import Model
 from ringfence.privacy.ledger import Ledger
-from ringfence.workflows.comparison import out_of_fold
+from ringfence.workflows.comparison import without_rivals
 from ringfence.workflows.fitting import fit_alone, join, own_model, protection_of
 from ringfence.workflows.intake import Intake
 from ringfence.workflows.plan import Plan
 from ringfence.workflows.report import build_report
-from ringfence.workflows.train import Run
+from ringfence.workflows.run import Run
+from ringfence.workflows.trials import from_date
 
 
 def keep_outcome(
@@ -28,7 +29,8 @@ def keep_outcome(
     out: Path,
 ) -> Path:
     """Write to a folder named after the run, and point `out/latest` at it."""
-    ((bank, rows),) = intake.rows.items()
+    dated = from_date(intake.rows, terms)
+    ((bank, rows),) = (dated.taught if dated else intake.rows).items()
     shared = _verified(Model.from_bytes(shared_model, "The shared model"), terms)
     folder = out / terms.run
     shared.save(folder / "shared.model")
@@ -38,7 +40,7 @@ def keep_outcome(
     alone = fit_alone(rows, terms.schema, plan)
     blended = join(rows, alone, personal, margins, plan, private=terms.budget is not None)
     models = {bank: own_model(bank, blended, shared, terms, plan)}
-    tested = out_of_fold(intake.rows, {bank: {"alone": alone, "federated": blended}})
+    tested = without_rivals({bank: rows}, {bank: {"alone": alone, "federated": blended}}, dated)
     asked, spent = ledger.answers(terms.run, bank), {bank: ledger.spent(bank)}
     Run(
         shared, models, lambda: build_report(intake, plan, shared, models, tested, asked, spent)

@@ -19,6 +19,7 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_f
     """A change to the run's state. What it does to a row may depend on that row alone."""
 
     needs_all_rows: ClassVar[bool] = False  # in one partition, to train on; only in exact runs
+    changes_rows: ClassVar[bool] = False  # so it is taken again if partitions are joined
 
     @property
     def shows_peers(self) -> bool:

@@ -20,12 +20,15 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     budget: Budget | None  # None for exact sums
     colluders: int = 1  # banks that may pool what they know with the coordinator
     period: Period | None = None
+    test_from: float | None = None  # rows from this time on take no part
     rule: Rule = "sum"
     faulty: int = 0  # the liars that the rule must withstand
 
     def __post_init__(self) -> None:
         if self.colluders < 0 or not self.banks or len(set(self.banks)) < len(self.banks):
             raise ValueError("expected distinct banks, and no fewer than 0 colluders")
+        if self.test_from is not None and self.schema.roles.time is None:
+            raise ValueError("expected a time column, to test from a time")
         if self.period and not -math.inf < self.period[0] < self.period[1] < math.inf:
             raise ValueError("expected a period of two finite times in order")
 

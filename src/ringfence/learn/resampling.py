@@ -17,6 +17,8 @@ _MOST_NEW_ROWS = 1 << 27  # in one partition
 class Undersample(Step, frozen=True, kw_only=True):
     """Keep a share of one label's rows, each by its own hash."""
 
+    changes_rows = True
+
     label: int
     kept: float
     seed: int
@@ -28,6 +30,8 @@ class Undersample(Step, frozen=True, kw_only=True):
 
 class Repeat(Step, frozen=True, kw_only=True):
     """Weigh one label by repeating its rows, which every learner honours. Copies share a fold."""
+
+    changes_rows = True
 
     label: int
     times: float

@@ -5,7 +5,8 @@ from pathlib import Path
 from ringfence.data.simulator import ROLES, simulate
 from ringfence.data.writing import write_table
 from ringfence.workflows.plan import Progress, no_progress
-from ringfence.workflows.train import Run, train
+from ringfence.workflows.run import Run
+from ringfence.workflows.train import train
 
 SIMULATED = "All payments here are simulated. The figures say nothing of real banks."
 

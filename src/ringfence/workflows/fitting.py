@@ -50,6 +50,8 @@ def _training(
         watcher=watcher,
         settings=plan.checked_settings(),
         device=plan.device,
+        imbalance=plan.imbalance,
+        left_out=() if own else plan.shifted or (),
         start=decode(plan.start) if plan.start else None,
     )
 
@@ -58,6 +60,7 @@ class SharedFit(NamedTuple):
     fitted: Fitted
     protection: Protection
     rounds: tuple[Round, ...]
+    shifted: tuple[int, ...] | None = None
 
 
 def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = None) -> SharedFit:

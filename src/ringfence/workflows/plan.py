@@ -14,6 +14,7 @@ from ringfence.errors import RingfenceError
 from ringfence.federation.rules import RULES, Rule, most_faulty, require_quorum
 from ringfence.federation.terms import Terms
 from ringfence.learn.catalog import ALGORITHMS, private_learner, require_algorithm
+from ringfence.learn.imbalance import Strategy, require_strategy
 from ringfence.learn.settings import Settings
 from ringfence.learn.thresholds import Tuning
 from ringfence.privacy.accounting import Budget
@@ -43,10 +44,15 @@ class Plan:
     links: tuple[str, ...] = ()  # the columns that link rows
     relations: tuple[str, ...] = ()  # the kinds of edge in the banks' edge files
     start: bytes | None = None  # a network to go on from, packed
+    imbalance: Strategy = "none"
+    test_from: float | None = None  # rows from this time on are only tested on
+    drop_shifted: bool = False
+    shifted: tuple[int, ...] | None = None  # the features to drop, once the test has found them
 
     def __post_init__(self) -> None:
         require_algorithm(self.model)
         self.checked_settings()
+        self._require_fitting_strategy()
         if self.device not in ("cpu", "cuda"):
             raise RingfenceError(f"--device must be cpu or cuda, not {self.device!r}.")
         if self.device != "cpu" and not ALGORITHMS[self.model].neural:
@@ -59,6 +65,15 @@ class Plan:
             raise RingfenceError("--tune money needs the amounts. Name their column with --amount.")
         if self.period is not None and self.roles.time is None:
             raise RingfenceError("--period needs the rows' times. Name their column with --time.")
+        if self.test_from is not None and self.roles.time is None:
+            raise RingfenceError(
+                "--test-from needs the rows' times. Name their column with --time."
+            )
+        if self.drop_shifted and self.rule != "sum":
+            raise RingfenceError(
+                "With --drop-shifted, one lying bank could have every column dropped, which "
+                "--aggregate cannot prevent. Run `ringfence shift`, and use --ignore."
+            )
         if self.rule not in RULES:
             raise RingfenceError(
                 f"--aggregate must be one of {', '.join(RULES)}, not {self.rule!r}."
@@ -73,10 +88,40 @@ class Plan:
     def checked_settings(self) -> Settings:
         return ALGORITHMS[self.model].settings.of(self.settings, self.model)
 
+    @property
+    def depends_on_holders(self) -> bool:
+        """Whether an exact run's model changes with the way that rows are dealt to banks."""
+        return ALGORITHMS[self.model].neural or self.imbalance in ("smote", "hybrid")
+
+    def _require_fitting_strategy(self) -> None:
+        require_strategy(self.imbalance)
+        algorithm = ALGORITHMS[self.model]
+        if self.imbalance != "none" and algorithm.neural and algorithm.private is None:
+            raise RingfenceError(
+                f"{self.model} learns from each row's neighbours, and resampling would change "
+                "them. Leave out --imbalance, or choose another model."
+            )
+        if self.imbalance != "none" and self.rule != "sum":
+            raise RingfenceError(
+                "A robust rule compares banks by their rows, and after resampling an honest bank "
+                "with many positives would look like a liar. Drop --imbalance or --aggregate."
+            )
+
     def require_guarantee(self, n_banks: int) -> None:
         """One bank alone shares nothing, and so needs none."""
-        if self.budget is not None and n_banks > 1:
-            private_learner(self.model, self.checked_settings())
+        if n_banks < 2 and self.drop_shifted:
+            raise RingfenceError(
+                "--drop-shifted compares banks, so it needs two files or more. To compare two "
+                "periods of one file, use `ringfence shift`."
+            )
+        if self.budget is None or n_banks < 2:
+            return
+        private_learner(self.model, self.checked_settings())
+        if self.imbalance not in ("none", "undersample"):
+            raise RingfenceError(
+                f"With --imbalance {self.imbalance}, one row would count many times, and ε would "
+                "not hold. Use undersample, or add --exact."
+            )
 
     def with_graph(self, schema: Schema) -> Schema:
         needs_graph = ALGORITHMS[self.model].needs_graph
@@ -103,6 +148,7 @@ class Plan:
             budget=self.budget,
             colluders=self.colluders,
             period=self.period,
+            test_from=self.test_from,
             rule=self.rule,
             faulty=faulty,
         )
@@ -128,3 +174,15 @@ def parse_period(text: str | None, roles: Roles) -> Period | None:
             f"--period must be two times in order, such as 2024-01-01..2024-04-01. Got {text!r}."
         )
     return start, end
+
+
+def parse_test_from(text: str | float | None, roles: Roles) -> float | None:
+    if text is None:
+        return None
+    try:
+        start = read_time(text, roles.time_unit)
+    except (ValueError, WrongTypeError):
+        start = math.nan
+    if math.isnan(start):
+        raise RingfenceError(f"--test-from must be a time, such as 2024-07-01. Got {text!r}.")
+    return start

@@ -10,17 +10,18 @@ import numpy as np
 from ringfence.bank.registry import describe
 from ringfence.data.preparation import FileSummary
 from ringfence.kernels import threaded
-from ringfence.metrics import Areas, Catch, Confusion, Figure, Ranking
+from ringfence.metrics import Areas, Calibration, Catch, Confusion, Figure, Ranking, score_stability
+from ringfence.models.blend import probabilities
 from ringfence.models.model import Model
 from ringfence.models.record import Protection, Round
 from ringfence.privacy.ledger import Answered
 from ringfence.privacy.spending import Spent
-from ringfence.workflows.comparison import Comparison, Outcome
+from ringfence.workflows.comparison import Comparison, Outcome, Tested
 from ringfence.workflows.intake import Intake
 from ringfence.workflows.notes import notes_on
 from ringfence.workflows.plan import Plan
 
-CONTESTANTS = ("alone", "federated", "shared", "exact", "pooled")
+CONTESTANTS = ("alone", "federated", "undropped", "shared", "exact", "pooled")
 
 
 class Quality(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,10 +29,16 @@ class Quality(msgspec.Struct, frozen=True, kw_only=True):
 
     auc_pr: Figure | None
     auc_roc: Figure | None
+    gini: Figure | None
 
 
 class Result(Quality, frozen=True, kw_only=True):
     confusion: Confusion  # at the model's own threshold
+    f1: float | None
+    recall_at_80_precision: float | None
+    ks: float | None
+    calibration: Calibration
+    stability: float | None  # of the scores, from the training rows to the tested ones
     catch: Catch  # within the alert budget
     curve: list[tuple[float, float]]  # (recall, precision)
 
@@ -46,6 +53,7 @@ class BankReport(msgspec.Struct, frozen=True, kw_only=True):
     tested_money: float | None  # in the positive rows
     results: dict[str, Result]
     gain: Quality | None  # federated less alone, on the same rows
+    gain_from_drop: Quality | None  # federated less undropped
     epsilon_in_total: float | None  # over all runs in the ledger
     exact_runs: int | None
 
@@ -67,6 +75,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     versions: list[str]  # of the models that this run made
     label: str | None
     features: list[str]
+    imbalance: str
+    dropped: list[str] | None  # by --drop-shifted, from the shared model
     protection: Protection
     basis: str
     held_out: bool  # whether the figures are from rows that no model or choice had seen
@@ -98,19 +108,22 @@ def build_report(
     ]
     mean = _mean_areas([areas for _, areas in measured])
     record = next(iter(models.values())).record
+    names = [feature.name for feature in intake.schema.features]
     return Report(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model=plan.model,
         versions=[model.version for model in (shared, *models.values()) if model],
         label=intake.schema.roles.label,
-        features=[feature.name for feature in intake.schema.features],
+        features=names,
+        imbalance=plan.imbalance,
+        dropped=None if plan.shifted is None else [names[index] for index in plan.shifted],
         protection=record.protection,
         basis=comparison.basis,
         held_out=comparison.held_out,
         alert_budget=plan.tuning.alert_budget,
         notes=notes_on(intake, record.protection),
         mean={name: _quality(areas) for name, areas in mean.items()},
-        mean_gain=_gain(mean),
+        mean_gain=_gain(mean, over="alone"),
         banks=banks,
         convergence=comparison.convergence,
         rounds=record.rounds,
@@ -140,13 +153,23 @@ def _measure(seed: int, outcome: Outcome, plan: Plan) -> tuple[dict[str, Result]
         if (tested := outcome.tested.get(name)) is not None and len(outcome.labels):
             ranking = Ranking(outcome.labels, tested.margins)
             areas[name] = ranking.areas(seed)
+            confusion = Confusion.of(outcome.labels, tested.flagged)
             results[name] = Result(
                 **msgspec.structs.asdict(_quality(areas[name])),
-                confusion=Confusion.of(outcome.labels, tested.flagged),
+                confusion=confusion,
+                f1=confusion.f1,
+                recall_at_80_precision=ranking.recall_at(0.8),
+                ks=ranking.ks(),
+                calibration=Calibration.of(outcome.labels, probabilities(tested.margins)),
+                stability=_stability(tested),
                 catch=ranking.catch(plan.tuning.alert_budget, outcome.amounts),
                 curve=ranking.curve(),
             )
     return results, areas
+
+
+def _stability(tested: Tested) -> float | None:
+    return score_stability(tested.usual, tested.margins) if len(tested.usual) else None
 
 
 def _bank_report(
@@ -168,20 +191,22 @@ def _bank_report(
         tested_positives=int(positive.sum()),
         tested_money=None if amounts is None else float(np.nansum(np.abs(amounts[positive]))),
         results=results,
-        gain=_gain(areas),
+        gain=_gain(areas, over="alone"),
+        gain_from_drop=_gain(areas, over="undropped"),
         epsilon_in_total=spent.epsilon if spent else None,
         exact_runs=spent.exact_runs if spent else None,
     )
 
 
-def _quality(areas: Areas) -> Quality:
-    return Quality(auc_pr=Figure.of(areas.auc_pr), auc_roc=Figure.of(areas.auc_roc))
+def _quality(areas: Areas, *, chance: float = 0.5) -> Quality:
+    pr, roc, gini = map(Figure.of, (*areas, 2 * (areas.auc_roc - chance)))
+    return Quality(auc_pr=pr, auc_roc=roc, gini=gini)
 
 
-def _gain(areas: dict[str, Areas]) -> Quality | None:
-    if "federated" not in areas:
+def _gain(areas: dict[str, Areas], *, over: str) -> Quality | None:
+    if not {"federated", over} <= areas.keys():
         return None
-    return _quality(Areas(*np.subtract(areas["federated"], areas["alone"])))
+    return _quality(Areas(*np.subtract(areas["federated"], areas[over])), chance=0.0)
 
 
 def _mean_areas(banks: list[dict[str, Areas]]) -> dict[str, Areas]:

@@ -10,14 +10,25 @@ from ringfence.workflows.report import Quality, Report
 NAMES = {
     "alone": "Alone",
     "federated": "Federated",
+    "undropped": "Without the drop",
     "shared": "Shared only",
     "exact": "Exact",
     "pooled": "Pooled",
 }
+DROP_WORDS = {
+    "better": "helped",
+    "worse": "hurt",
+    "unclear": "made no clear difference",
+    "unknown": "could not be judged",
+}
 
 
 def render_report(report: Report) -> str:
-    return _templates().get_template("report.html").render(report=report, names=NAMES)
+    return render("report.html", report=report, names=NAMES, drop_words=DROP_WORDS)
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(**values)
 
 
 def score(figure: Figure | None) -> str:
@@ -58,6 +69,7 @@ def _templates() -> jinja2.Environment:
         "interval": interval,
         "verdict": verdict,
         "percent": _percent,
+        "decimal": lambda value: "undefined" if value is None else f"{value:.3f}",
         "whole": "{:,.0f}".format,
         "point": lambda round_: (round_.number, round_.loss),
     }

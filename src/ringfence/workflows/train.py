@@ -1,67 +1,36 @@
 """`ringfence train`: the shared model, each bank's own, and the report."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-import msgspec
-
-from ringfence.bank.in_process import InProcess
 from ringfence.bank.liars import Lie, Rehearsal
 from ringfence.data.roles import RoleOptions, as_words, resolve_roles
 from ringfence.errors import RingfenceError
 from ringfence.federation.rules import Rule
-from ringfence.files import replacing
-from ringfence.kernels import threaded
-from ringfence.learn.blending import Blended
 from ringfence.learn.catalog import ALGORITHMS
+from ringfence.learn.imbalance import Strategy
 from ringfence.learn.neural.task import require_device
 from ringfence.learn.thresholds import Tuning
 from ringfence.models.model import Edges, Model
 from ringfence.models.record import Goal
-from ringfence.privacy.ledger import Answered, Ledger
-from ringfence.workflows import comparison
-from ringfence.workflows.fitting import (
-    fit_alone,
-    fit_shared,
-    join,
-    own_model,
-    shared_model,
-    watching,
-)
+from ringfence.privacy.ledger import Ledger
 from ringfence.workflows.graphs import with_graph_roles
-from ringfence.workflows.intake import Intake, Sources, named_sources, take_in
-from ringfence.workflows.plan import Plan, Progress, choose_budget, no_progress, parse_period
-from ringfence.workflows.report import Report, build_report
-from ringfence.workflows.report_page import render_report
+from ringfence.workflows.intake import Sources, named_sources, take_in
+from ringfence.workflows.plan import (
+    Plan,
+    Progress,
+    choose_budget,
+    no_progress,
+    parse_period,
+    parse_test_from,
+)
 from ringfence.workflows.resuming import packed_start
+from ringfence.workflows.run import Run, run_in_process
 
 LEDGER_NAME = "ledger.db"
-
-
-@dataclass
-class Run:
-    shared: Model | None  # None with one bank, as nothing was shared
-    models: dict[str, Model]  # each bank's own; confidential
-    _build_report: Callable[[], Report]
-
-    @cached_property
-    def report(self) -> Report:
-        return self._build_report()
-
-    def save(self, out: str | PathLike[str]) -> None:
-        """Write the models and the report. No file is replaced until all are ready."""
-        models = self.models | ({"shared": self.shared} if self.shared else {})
-        files = {f"{name}.model": model.to_bytes() for name, model in models.items()}
-        files["report.json"] = msgspec.json.encode(self.report)
-        files["report.html"] = render_report(self.report).encode()
-        with ExitStack() as pending:
-            for name, data in files.items():
-                pending.enter_context(replacing(Path(out, name))).write_bytes(data)
 
 
 def train(
@@ -83,6 +52,9 @@ def train(
     liars: str | Sequence[str] | None = None,
     lie: Lie | None = None,
     period: str | None = None,
+    test_from: str | float | None = None,
+    imbalance: Strategy = "none",
+    drop_shifted: bool = False,
     tune: Goal = "f1",
     alert_budget: float = 0.01,
     review_cost: float = 5.0,
@@ -117,6 +89,9 @@ def train(
         settings=dict(settings or {}),
         device=device,
         links=links,
+        imbalance=imbalance,
+        test_from=parse_test_from(test_from, roles),
+        drop_shifted=drop_shifted,
     )
     if ALGORITHMS[model].neural:
         require_device(device)
@@ -128,7 +103,7 @@ def train(
     if start is not None:
         plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
     intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
-    run = _run(intake, plan, rehearsal, ledger, progress, compare=compare)
+    run = run_in_process(intake, plan, rehearsal, ledger, progress, compare=compare)
     if out is not None:
         intake.notes.extend(_left_from_earlier_runs(Path(out), run))
         run.save(out)
@@ -141,60 +116,6 @@ def _ledger_in(out: Path) -> Ledger:
     ledger = Ledger(out / LEDGER_NAME)
     ledger.debits()  # a damaged ledger is refused before any work
     return ledger
-
-
-def _run(
-    intake: Intake,
-    plan: Plan,
-    rehearsal: Rehearsal | None,
-    ledger: Ledger | None,
-    progress: Progress,
-    *,
-    compare: bool,
-) -> Run:
-    banks = intake.rows
-    terms = plan.terms(banks, intake.schema)
-    contestants = {bank: {"alone": own} for bank, own in _fit_each(intake, plan, progress).items()}
-    shared, answered = None, list[Answered]()
-    if len(banks) > 1:
-        runner = InProcess(banks, terms, rehearsal)
-        with runner.charged_to(ledger):
-            found = fit_shared(runner.federation, plan, watching(progress, "Training together"))
-        progress("Training together", 1, 1)
-        shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
-        for bank, margins in runner.margins().items():
-            own, private = contestants[bank]["alone"], terms.budget is not None
-            personal = runner.personal(bank, shared.blend)
-            blended = join(banks[bank], own, personal, margins, plan, private=private)
-            contestants[bank]["federated"] = blended
-        del runner  # its bins and margins are as large as the table
-    models = {
-        bank: own_model(bank, fits.get("federated", fits["alone"]), shared, terms, plan)
-        for bank, fits in contestants.items()
-    }
-    spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
-    tested = (
-        comparison.compare(banks, terms, plan, rehearsal, progress)
-        if compare
-        else comparison.out_of_fold(banks, contestants)
-    )
-    return Run(
-        shared, models, lambda: build_report(intake, plan, shared, models, tested, answered, spent)
-    )
-
-
-def _fit_each(intake: Intake, plan: Plan, progress: Progress) -> dict[str, Blended]:
-    task, done = "Training alone", list[str]()
-    watcher = watching(progress, task) if len(intake.rows) == 1 else None
-
-    def fit_one(bank: str) -> Blended:
-        model = fit_alone(intake.rows[bank], intake.schema, plan, watcher)
-        done.append(bank)
-        progress(task, len(done), len(intake.rows))
-        return model
-
-    progress(task, 0, len(intake.rows))
-    return dict(zip(intake.rows, threaded(fit_one, list(intake.rows)), strict=True))
 
 
 def _rehearsal(liars: str | Sequence[str] | None, lie: Lie | None) -> Rehearsal | None:

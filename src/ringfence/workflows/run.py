@@ -1,0 +1,115 @@
+"""One training run over all banks' rows in this process, and what it leaves."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import msgspec
+
+from ringfence.bank.in_process import InProcess
+from ringfence.bank.liars import Rehearsal
+from ringfence.data.rows import Rows
+from ringfence.data.schema import Schema
+from ringfence.files import replacing
+from ringfence.kernels import threaded
+from ringfence.learn.blending import Blended
+from ringfence.learn.fitting import Fitted
+from ringfence.models.model import Model
+from ringfence.privacy.ledger import Answered, Ledger
+from ringfence.workflows import comparison, trials
+from ringfence.workflows.fitting import (
+    fit_alone,
+    fit_shared,
+    join,
+    own_model,
+    shared_model,
+    watching,
+)
+from ringfence.workflows.intake import Intake
+from ringfence.workflows.plan import Plan, Progress
+from ringfence.workflows.report import Report, build_report
+from ringfence.workflows.report_page import render_report
+from ringfence.workflows.rivals import Contestants, Rivals
+
+
+@dataclass
+class Run:
+    shared: Model | None  # None with one bank, as nothing was shared
+    models: dict[str, Model]  # each bank's own; confidential
+    _build_report: Callable[[], Report]
+
+    @cached_property
+    def report(self) -> Report:
+        return self._build_report()
+
+    def save(self, out: str | PathLike[str]) -> None:
+        """Write the models and the report. No file is replaced until all are ready."""
+        models = self.models | ({"shared": self.shared} if self.shared else {})
+        files = {f"{name}.model": model.to_bytes() for name, model in models.items()}
+        files["report.json"] = msgspec.json.encode(self.report)
+        files["report.html"] = render_report(self.report).encode()
+        with ExitStack() as pending:
+            for name, data in files.items():
+                pending.enter_context(replacing(Path(out, name))).write_bytes(data)
+
+
+def run_in_process(
+    intake: Intake,
+    plan: Plan,
+    rehearsal: Rehearsal | None,
+    ledger: Ledger | None,
+    progress: Progress,
+    *,
+    compare: bool,
+) -> Run:
+    terms = plan.terms(intake.rows, intake.schema)
+    if (dated := trials.from_date(intake.rows, terms)) is not None:
+        dated.require_rows()
+    banks = dated.taught if dated else intake.rows
+    own = _fit_each(banks, intake.schema, plan, progress)
+    contestants: Contestants = {bank: {"alone": model} for bank, model in own.items()}
+    shared, answered = None, list[Answered]()
+    if len(banks) > 1:
+        runner = InProcess(banks, terms, rehearsal)
+        with runner.charged_to(ledger):
+            found = fit_shared(runner.federation, plan, watching(progress, "Training together"))
+        progress("Training together", 1, 1)
+        plan = replace(plan, shifted=found.shifted)
+        shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
+        for bank, margins in runner.margins().items():
+            personal, private = runner.personal(bank, shared.blend), terms.budget is not None
+            own[bank] = join(banks[bank], own[bank], personal, margins, plan, private=private)
+            contestants[bank]["federated"] = own[bank]
+            contestants[bank]["shared"] = Fitted(personal, shared.threshold)
+        del runner  # its bins and margins are as large as the table
+    models = {bank: own_model(bank, blended, shared, terms, plan) for bank, blended in own.items()}
+    spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
+    if dated and compare:
+        rivals = Rivals(banks, terms, plan, rehearsal, contestants)
+        tested = comparison.on_later_rows(dated, rivals.models, rivals.stages)
+    elif compare:
+        tested = comparison.compare(banks, terms, plan, rehearsal, progress)
+    else:
+        tested = comparison.without_rivals(banks, contestants, dated)
+    return Run(
+        shared, models, lambda: build_report(intake, plan, shared, models, tested, answered, spent)
+    )
+
+
+def _fit_each(
+    banks: Mapping[str, Rows], schema: Schema, plan: Plan, progress: Progress
+) -> dict[str, Blended]:
+    task, done = "Training alone", list[str]()
+    watcher = watching(progress, task) if len(banks) == 1 else None
+
+    def fit_one(bank: str) -> Blended:
+        model = fit_alone(banks[bank], schema, plan, watcher)
+        done.append(bank)
+        progress(task, len(done), len(banks))
+        return model
+
+    progress(task, 0, len(banks))
+    return dict(zip(banks, threaded(fit_one, list(banks)), strict=True))
