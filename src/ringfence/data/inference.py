@@ -24,8 +24,15 @@ from ringfence.errors import RingfenceError
 _SHARE_THAT_DECIDES = 0.75  # of a column's filled cells
 
 
-def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
-    """The features of the banks' tables, sorted by folded name, then the clock's and history's."""
+def infer_schema(
+    frames: Mapping[str, pl.DataFrame],
+    roles: Roles,
+    counts: Mapping[str, Counter[str]] | None = None,
+) -> Schema:
+    """The features of the banks' tables, sorted by folded name, then the clock's and history's.
+
+    Where the frames are only samples, `counts` has `count_kinds` of all rows, by folded name.
+    """
     if not frames:
         raise RingfenceError("There is nothing to train on. Give at least one bank's file.")
     for bank, frame in frames.items():
@@ -37,11 +44,15 @@ def infer_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
     spellings = _spellings(frames.values())
     _require_named_columns_exist(frames, roles)
 
-    declared = Declarations(roles).kinds
+    declared, counts = Declarations(roles).kinds, counts or {}
     features = [
         Feature(name=name, kind=kind)
         for name in _feature_names(spellings, roles)
-        if (kind := _kind(_columns_named(frames, name), declared.get(fold(name))))
+        if (
+            kind := _kind(
+                _columns_named(frames, name), declared.get(fold(name)), counts.get(fold(name))
+            )
+        )
     ]
     return _with_derived(features, spellings, roles)
 
@@ -118,11 +129,13 @@ def _columns_named(frames: Mapping[str, pl.DataFrame], name: str) -> list[pl.Ser
     return columns
 
 
-def _kind(columns: list[pl.Series], declared: Kind | None) -> Kind | None:
+def _kind(
+    columns: list[pl.Series], declared: Kind | None, counts: Counter[str] | None
+) -> Kind | None:
     """None for a column that is empty at every bank, and so has nothing to teach."""
     if declared is not None:
         return declared
-    counts = sum(map(_count_kinds, columns), Counter[str]())
+    counts = counts or sum(map(count_kinds, columns), Counter[str]())
     if not counts["filled"]:
         return None
     candidates: tuple[Kind, ...] = ("number", "date")
@@ -130,7 +143,7 @@ def _kind(columns: list[pl.Series], declared: Kind | None) -> Kind | None:
     return next((kind for kind in candidates if counts[kind] >= enough), "category")
 
 
-def _count_kinds(cells: pl.Series) -> Counter[str]:
+def count_kinds(cells: pl.Series) -> Counter[str]:
     if cells.dtype in (pl.Date, pl.Datetime):
         return Counter(filled=cells.count(), date=cells.count())
     numbers = cells.cast(pl.Float64, strict=False) if cells.dtype == pl.String else cells

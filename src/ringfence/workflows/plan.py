@@ -91,7 +91,8 @@ class Plan:
     @property
     def depends_on_holders(self) -> bool:
         """Whether an exact run's model changes with the way that rows are dealt to banks."""
-        return ALGORITHMS[self.model].neural or self.imbalance in ("smote", "hybrid")
+        averaged = ALGORITHMS[self.model].neural or self.checked_settings().trains_locally
+        return averaged or self.imbalance in ("smote", "hybrid")
 
     def _require_fitting_strategy(self) -> None:
         require_strategy(self.imbalance)
