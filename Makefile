@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo serve test check install bench
+.PHONY: demo serve test check wheel install bench
 
 demo: .venv/core.installed
 	$(BIN)/ringfence demo
@@ -19,6 +19,9 @@ check: .venv/test.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: | $(BIN)/python
+	$(BIN)/python .ci/check_install.py
 
 install: .venv/all.installed
 

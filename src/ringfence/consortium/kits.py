@@ -115,5 +115,5 @@ def write_secret(path: Path, secret: bytes) -> None:
 def require_flare() -> None:
     if find_spec("nvflare") is None:
         raise RingfenceError(
-            'This needs NVIDIA FLARE. In the Ringfence checkout, run: pip install ".[consortium]"'
+            "This needs NVIDIA FLARE. In the Ringfence checkout, run: pip install '.[consortium]'"
         )
