@@ -1,7 +1,7 @@
 """From the tables that a user names to each bank's rows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -67,15 +67,20 @@ def take_in(
         for values in zip(*threaded(prepared, list(frames)), strict=True)
     )
     _require_both_labels(rows)
-    n_distinct = sum(summary.rows + summary.unlabelled for summary in summaries.values())
-    if n_distinct < (1 - _MANY_DUPLICATES) * n_read:
-        notes.append(
-            f"{1 - n_distinct / n_read:.0%} of the rows repeat another and were dropped. If they "
-            "are separate cases that look alike, the probabilities are now wrong: add a column "
-            "that numbers the rows, and name it with --id."
-        )
+    notes += many_duplicates(summaries.values(), n_read)
     notes += stray_edges(joined, rows)
     return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows))
+
+
+def many_duplicates(summaries: Iterable[FileSummary], n_read: int) -> list[str]:
+    n_distinct = sum(summary.rows + summary.unlabelled for summary in summaries)
+    if n_distinct >= (1 - _MANY_DUPLICATES) * n_read:
+        return []
+    return [
+        f"{1 - n_distinct / n_read:.0%} of the rows repeat another and were dropped. If they "
+        "are separate cases that look alike, the probabilities are now wrong: add a column "
+        "that numbers the rows, and name it with --id."
+    ]
 
 
 def prepare_rows(
