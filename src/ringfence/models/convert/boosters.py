@@ -15,13 +15,25 @@ if TYPE_CHECKING:
 
 def from_xgboost(booster: "Booster", columns: Columns) -> Blend:
     """A `binary:logistic` booster. One with `num_parallel_tree` adds up its trees all the same."""
+    base_score, trees = _read(booster, "binary:logistic")
+    return Blend(log_odds(base_score), (as_trees(trees, columns),))
+
+
+def from_xgboost_forest(booster: "Booster", columns: Columns) -> Blend:
+    """One round of `reg:squarederror` on the labels, whose trees add up to a probability."""
+    base_score, trees = _read(booster, "reg:squarederror")
+    shares = [tree._replace(values=base_score + tree.values * len(trees)) for tree in trees]
+    return Blend(0.0, (as_trees(shares, columns, averaged=True),))
+
+
+def _read(booster: "Booster", objective: str) -> tuple[float, list[Nodes]]:
     learner = msgspec.json.decode(booster.save_raw("json"))["learner"]
     kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
-    if kind != ("binary:logistic", "gbtree"):
-        raise ValueError(f"expected binary:logistic and gbtree, not {' and '.join(kind)}")
+    if kind != (objective, "gbtree"):
+        raise ValueError(f"expected {objective} and gbtree, not {' and '.join(kind)}")
     base_score = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
-    trees = [_nodes(tree) for tree in learner["gradient_booster"]["model"]["trees"]]
-    return Blend(log_odds(float(base_score)), (as_trees(trees, columns),))
+    trees = learner["gradient_booster"]["model"]["trees"]
+    return float(base_score), [_nodes(tree) for tree in trees]
 
 
 def _nodes(tree: dict[str, Any]) -> Nodes:
