@@ -11,7 +11,7 @@ from ringfence.data.inference import infer_schema
 from ringfence.data.preparation import prepare
 from ringfence.data.roles import Roles
 
-roles = Roles(**ROLES, label_delay=DAY)
+roles = Roles(**ROLES, label_delay=DAY, duplicates="drop")
 frame = stream(0, n=300, gaps=0.03)
 schema = infer_schema({"bank": frame}, roles)
 labelled = frame["fraud"].is_not_null().to_numpy()

@@ -19,12 +19,12 @@ def prepared(frame, **roles):
 def test_the_summary_accounts_for_every_row():
     frame = pl.DataFrame(
         {
-            "amount": ["1", "1", "1", "n/a", "5", "5"],
+            "amount": ["1", "1", "1", "x", "5", "5"],
             "note": ["a", "a", "b", "a", "a", "a"],
             "fraud": [1, 1, 1, 0, None, None],
         }
     )
-    rows, summary = prepared(frame, ignore=("note",), amount="amount")
+    rows, summary = prepared(frame, ignore=("note",), amount="amount", duplicates="drop")
     assert summary == FileSummary(
         rows_read=6, duplicates=2, unlabelled=1, rows=3, positives=2, unreadable_cells={"amount": 1}
     )
@@ -36,7 +36,7 @@ def test_kept_rows_are_those_that_pandas_keeps(seed):
     rng = np.random.default_rng(seed)
     cells = {name: rng.choice([0.0, 1.0, np.nan], 400) for name in ("a", "b", "c", "d", "fraud")}
     frame = pl.DataFrame(cells)
-    schema = infer_schema({"bank": frame}, Roles(label="fraud"))
+    schema = infer_schema({"bank": frame}, Roles(label="fraud", duplicates="drop"))
     rows, _ = prepare(frame, schema)
     expected = frame.to_pandas().drop_duplicates().dropna(subset="fraud")
     assert rows.features.flags.c_contiguous

@@ -69,7 +69,7 @@ def test_impossible_splits_write_nothing(source, tmp_path, options, message):
 
 
 def test_the_test_file_is_stratified_and_apart(source, tmp_path):
-    result = split(source, tmp_path / "out", banks=4, label=ROLES.label)
+    result = split(source, tmp_path / "out", banks=4, label=ROLES.label, id="n")
     test = read_table(result.test)
     assert (result.duplicates, result.test_rows, test["fraud"].sum()) == (7, 200, 20)
     assert result.banks == {tmp_path / f"out/banks/bank-0{k}.parquet": 200 for k in range(1, 5)}
@@ -77,7 +77,7 @@ def test_the_test_file_is_stratified_and_apart(source, tmp_path):
 
 
 def test_with_a_time_the_latest_rows_are_held_out(source, tmp_path):
-    result = split(source, tmp_path, banks=2, time="day", test=0.203)
+    result = split(source, tmp_path, banks=2, time="day", id="n", test=0.203)
     assert read_table(result.test).equals(TABLE.filter(pl.col("day") >= 80))
 
 

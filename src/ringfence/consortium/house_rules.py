@@ -11,6 +11,7 @@ from ringfence.data.graph.averages import with_relations
 from ringfence.data.inference import declared_schema
 from ringfence.data.roles import Roles, fold
 from ringfence.data.schema import Relations
+from ringfence.data.toml_files import quoted, read_toml
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
 
@@ -86,14 +87,14 @@ class HouseRules(Policy, frozen=True, kw_only=True):
 
 def named_columns(roles: Roles, relations: Relations | None = None) -> list[str]:
     links = relations.links if relations else ()
-    return list(dict.fromkeys((*roles.columns().values(), *roles.types, *links)))
+    return list(dict.fromkeys((*roles.columns().values(), *roles.declared(), *links)))
 
 
 def read_rules(path: Path) -> HouseRules:
     try:
-        rules = msgspec.toml.decode(path.read_text("utf-8-sig"), type=HouseRules)
+        rules = msgspec.convert(read_toml(path), HouseRules)
         rules.identities()
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+    except (ValueError, msgspec.DecodeError) as error:
         raise RingfenceError(f"Cannot use the policy {path}: {error}. Correct it.") from None
     caps = (rules.most_epsilon_a_run, rules.most_delta_a_run, rules.most_epsilon_in_total)
     if not all(cap is not None and cap >= 0 for cap in caps):  # NaN would pass every test later
@@ -105,19 +106,14 @@ def draft_rules(bank: str, members: Mapping[str, bytes], roles: Roles) -> str:
     """A policy that lets in a job with these roles, for the bank to review."""
 
     def setting(key: str, column: str | None) -> str:
-        return f"{key} = {_quoted(column)}" if column else f'# {key} = "{key}"'
+        return f"{key} = {quoted(column)}" if column else f'# {key} = "{key}"'
 
     unit = f"\ntime_unit = {roles.time_unit}" if roles.time_unit != 1 else ""
     return _TEMPLATE.format(
         bank=bank,
-        columns=_quoted(named_columns(roles)),
+        columns=quoted(named_columns(roles)),
         fewest=min(len(members), 3),
         account=setting("account", roles.account),
         time=setting("time", roles.time) + unit,
         members="\n".join(f'{name} = "{identity.hex()}"' for name, identity in members.items()),
     )
-
-
-def _quoted(value: object) -> str:
-    """Text, or a list of it, in JSON is TOML too."""
-    return msgspec.json.encode(value).decode()

@@ -17,6 +17,10 @@ from ringfence.errors import RingfenceError
 SPECIAL_SUFFIX = " (special code)"
 
 _FOR_NUMBERS = ("units", "ranges", "intervals", "special")
+_FOR_ROLES: dict[str | None, tuple[str, ...]] = {
+    "label": ("types", "values"),
+    "amount": ("types", "values", "units", "ranges", "intervals", "gaps"),
+}
 _LARGEST = 1e38  # features are float32
 
 
@@ -38,6 +42,15 @@ class Declarations:
     def get(self, table: str, column: str, default: Any = None) -> Any:
         return self._tables[table].get(fold(column), default)
 
+    def role_of(self, column: str) -> str | None:
+        jobs = self._roles.columns().items()
+        return next((role for role, name in jobs if fold(name) == fold(column)), None)
+
+    def may_use(self, column: str) -> bool:
+        """Whether the column has a role or a type, or may yet turn out to be a feature."""
+        named = fold(column) in self.kinds or self.role_of(column) is not None
+        return named or self._roles.other_columns == "use"
+
     def range(self, column: str) -> tuple[float, float]:
         low, high = self.get("ranges", column, (None, None))
         return -math.inf if low is None else low, math.inf if high is None else high
@@ -45,11 +58,11 @@ class Declarations:
     def coding(self, feature: Feature) -> Coding | None:
         """None for a feature that does not come from one cell."""
         if feature.source == "special":
-            return self._coding(feature.name.removesuffix(SPECIAL_SUFFIX), codes_only=True)
+            return self.column_coding(feature.name.removesuffix(SPECIAL_SUFFIX), codes_only=True)
         if feature.source != "column":
             return None
         if fold(feature.name) in self.kinds:
-            return self._coding(feature.name)
+            return self.column_coding(feature.name)
         return Coding(column=feature.name, kind=feature.kind)
 
     def coded(self, columns: Iterable[Feature]) -> list[Feature]:
@@ -73,8 +86,9 @@ class Declarations:
             with blaming(f"Column '{name}' in the schema"):
                 if self._roles.other_columns == "ignore" and fold(name) not in typed:
                     raise RingfenceError("It is not under [types]. Add it, or check its spelling.")
+                self._check_role(name)
                 self._check_numbers(name)
-                self._check_levels(self._coding(name))
+                self._check_levels(self.column_coding(name))
         self._check_classes()
 
     def _kind(self, name: str) -> Kind:
@@ -86,7 +100,7 @@ class Declarations:
             return "category"
         return "number"
 
-    def _coding(self, name: str, *, codes_only: bool = False) -> Coding:
+    def column_coding(self, name: str, *, codes_only: bool = False) -> Coding:
         return Coding(
             column=name,
             kind=self.kinds.get(fold(name), "number"),
@@ -97,6 +111,12 @@ class Declarations:
             percent=is_percent(self.get("units", name)),
             codes_only=codes_only,
         )
+
+    def _check_role(self, name: str) -> None:
+        role = self.role_of(name)
+        for table in DECLARATIONS if role else ():
+            if self.get(table, name) is not None and table not in _FOR_ROLES.get(role, ("types",)):
+                raise RingfenceError(f"[{table}] does not apply to the {role}. Remove the line.")
 
     def _check_numbers(self, name: str) -> None:
         for table in _FOR_NUMBERS:

@@ -10,13 +10,15 @@ import polars as pl
 
 from ringfence.data.coding import Coding
 from ringfence.data.columns import column, header
-from ringfence.data.declarations import codings
+from ringfence.data.declarations import Declarations, codings
 from ringfence.data.hashing import identities
 from ringfence.data.history import history_values, places
 from ringfence.data.labels import encode_labels
 from ringfence.data.records import FieldReader, Reader
 from ringfence.data.roles import Roles
 from ringfence.data.schema import Feature, Schema
+from ringfence.data.serials import are_serial_times
+from ringfence.data.strays import require_few_strays
 from ringfence.data.values import (
     CLOCK,
     VALUE_READERS,
@@ -42,6 +44,7 @@ __all__ = [
 log = logging.getLogger(__name__)
 
 _ROWS_WORTH_THREADS = 5000
+_MOST_STRAYS = 0.5  # of a column. New rows may drift, but not that far
 
 
 def encode(frame: pl.DataFrame, schema: Schema, history: pl.DataFrame | None = None) -> np.ndarray:
@@ -52,6 +55,9 @@ def encode(frame: pl.DataFrame, schema: Schema, history: pl.DataFrame | None = N
     features, unreadable = encode_cells(frame, schema)
     for name, count in unreadable.items():
         log.warning("Cells of '%s' that could not be read, and count as missing: %d.", name, count)
+    for strays in require_few_strays(frame, schema.roles, _MOST_STRAYS):
+        if strays.marked.name not in unreadable:
+            log.warning("%s", strays.describe())
     fill_history(features, frame, schema, history)
     return features
 
@@ -100,7 +106,16 @@ def encode_cells(frame: pl.DataFrame, schema: Schema) -> tuple[np.ndarray, dict[
 
 def encode_times(frame: pl.DataFrame, roles: Roles) -> np.ndarray:
     """float64 seconds since 1970, with NaN for an empty cell."""
-    return read_times(_role_column(frame, "time", roles.time), roles.time_unit)
+    cells = _role_column(frame, "time", roles.time)
+    seconds = read_times(cells, roles.time_unit)
+    in_seconds = roles.time_unit == 1 and Declarations(roles).get("types", cells.name) != "number"
+    if in_seconds and are_serial_times(cells, seconds):
+        raise RingfenceError(
+            f"The times in column '{cells.name}' look like a spreadsheet's date numbers. Format "
+            'them as dates, or give the column unit = "spreadsheet date" in a --mapping. If they '
+            'are seconds, declare the column a "number" under [types].'
+        )
+    return seconds
 
 
 def encode_amounts(frame: pl.DataFrame, roles: Roles) -> np.ndarray:

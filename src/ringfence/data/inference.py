@@ -14,10 +14,11 @@ from ringfence.data.columns import blaming, column, header
 from ringfence.data.dates import looks_like_date
 from ringfence.data.declarations import Declarations
 from ringfence.data.history import history_features
-from ringfence.data.labels import encode_labels, require_positives_occur
+from ringfence.data.labels import encode_labels, require_known_classes, require_positives_occur
 from ringfence.data.numerals import count_numbers
 from ringfence.data.roles import DECLARATIONS, Kind, Roles, fold
 from ringfence.data.schema import Feature, Schema
+from ringfence.data.serials import are_serial_dates
 from ringfence.data.values import CLOCK
 from ringfence.errors import RingfenceError
 
@@ -94,6 +95,7 @@ def _require_usable(frame: pl.DataFrame, roles: Roles) -> None:
         header(frame).find(name, f" for --{role}")
     if roles.label is not None:
         encode_labels(frame, roles)
+        require_known_classes(frame, roles)
 
 
 def _require_named_columns_exist(frames: Mapping[str, pl.DataFrame], roles: Roles) -> None:
@@ -146,6 +148,9 @@ def _kind(
 def count_kinds(cells: pl.Series) -> Counter[str]:
     if cells.dtype in (pl.Date, pl.Datetime):
         return Counter(filled=cells.count(), date=cells.count())
+    if are_serial_dates(cells):
+        n_filled = int(is_filled(as_text(cells)).sum())
+        return Counter(filled=n_filled, date=n_filled)
     numbers = cells.cast(pl.Float64, strict=False) if cells.dtype == pl.String else cells
     if numbers.dtype.is_numeric() and numbers.null_count() == cells.null_count():
         count = numbers.is_not_nan().sum() if numbers.dtype.is_float() else numbers.count()

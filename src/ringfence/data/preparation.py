@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import column, first_row, header
+from ringfence.data.duplicates import are_duplicates, copy_numbers
 from ringfence.data.encoding import (
     encode_amounts,
     encode_cells,
@@ -20,6 +21,8 @@ from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.kernels import kernel
+
+_FEW_NUMBERS = 6
 
 
 class FileSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,7 +44,7 @@ def prepare(
     history: pl.DataFrame | None = None,
     edges: pl.DataFrame | None = None,
 ) -> tuple[Rows, FileSummary]:
-    """The table's labelled rows, in order and each once, and an account of the others.
+    """The table's labelled rows, in order and without duplicates, and an account of the others.
 
     Unlabelled rows and those of `history` are not learned from, but are history for later rows.
     """
@@ -53,10 +56,12 @@ def prepare(
     ids = _identities(frame, roles.id if roles.id and roles.id in header(frame) else None)
     accounts = _identities(frame, roles.account)
     keys = _keys(features, schema, labels, [times, ids, accounts])
+    copies = copy_numbers(frame, keys)
+    distinct = ~(are_duplicates(frame, copies, roles) & drop_duplicates)
+    keys = _told_apart(keys, copies, schema)
     # A row with no account is a unit of its own.
     units = keys if accounts is None else np.where(accounts == 0, keys, accounts)
 
-    distinct = first_occurrences(frame, keys) if drop_duplicates else np.ones(len(keys), bool)
     fill_history(features, frame, schema, history, distinct)
     kept = np.flatnonzero(distinct & (labels != UNLABELLED))
     around = connect(frame, features, schema, edges, labels=labels, counted=distinct)
@@ -91,18 +96,6 @@ def complete_times(frame: pl.DataFrame, roles: Roles) -> np.ndarray:
     return times
 
 
-def first_occurrences(frame: pl.DataFrame, keys: np.ndarray) -> np.ndarray:
-    """Mark the rows that repeat no earlier row. Equal rows must have equal `keys`."""
-    distinct = np.ones(len(keys), bool)
-    ordered = np.sort(keys)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):  # only these few are compared cell by cell
-        suspects = pl.Series(keys).is_in(pl.Series(repeated).implode()).arg_true()
-        firsts = frame.select(pl.exclude(pl.Object))[suspects].to_struct().is_first_distinct()
-        distinct[suspects.to_numpy()] = firsts.to_numpy()
-    return distinct
-
-
 def _identities(frame: pl.DataFrame, name: str | None) -> np.ndarray | None:
     return None if name is None else identities(column(frame, name))
 
@@ -113,6 +106,16 @@ def _keys(
     own = np.flatnonzero([feature.source == "column" for feature in schema.features])
     given = [values.view(np.uint64) for values in others if values is not None]
     return row_keys(features, own, [labels.astype(np.uint64), *given])
+
+
+def _told_apart(keys: np.ndarray, copies: np.ndarray, schema: Schema) -> np.ndarray:
+    """Give look-alikes keys of their own, or they would all fall in one fold and one sample.
+
+    With few numbers that is most rows, whatever the unused columns hold.
+    """
+    if sum(feature.kind != "category" for feature in schema.features) <= _FEW_NUMBERS:
+        copies = copy_numbers(pl.DataFrame({"key": keys}), keys)
+    return keys + copies * np.uint64(0x9E3779B97F4A7C15)  # type: ignore[no-any-return]
 
 
 def _keep_in_place(features: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ class Rows:
 
     features: np.ndarray  # (n_features, n_rows) float32, C order, NaN for a gap
     labels: np.ndarray  # uint8, 1 for fraud or default
-    keys: np.ndarray  # uint64 hash of the row's own content: the same at any bank, in any order
+    keys: np.ndarray  # uint64 hash of the row's own content, and of its number among look-alikes
     units: np.ndarray  # uint64 hash of the row's account, or its key where there is none
     times: np.ndarray | None = None  # float64 seconds since 1970
     amounts: np.ndarray | None = None  # float32

@@ -10,15 +10,16 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import column
+from ringfence.data.duplicates import without_duplicates
 from ringfence.data.hashing import identities
 from ringfence.data.labels import encode_labels, require_positives_occur
 from ringfence.data.outputs import replace_tables
-from ringfence.data.preparation import complete_times, first_occurrences
+from ringfence.data.preparation import complete_times
 from ringfence.data.reading import as_frame
 from ringfence.data.roles import RoleOptions, Roles, resolve_roles
 from ringfence.errors import RingfenceError
 
-MAX_BANKS = 1000
+MOST_BANKS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +53,7 @@ def split(
     if table.is_empty():
         raise RingfenceError("The table has no rows to split. Export it again.")
     require_positives_occur([table], roles)
-    distinct = table.filter(first_occurrences(table, table.hash_rows().to_numpy()))
+    distinct = without_duplicates(table, roles)
     held_out = _held_out(distinct, test, roles, np.random.default_rng([seed, 1]))
     shares = deal(distinct.filter(~held_out), banks, roles=roles, by=by, skew=skew, seed=seed)
 
@@ -107,8 +108,8 @@ def deal(
 def _require_sensible(
     n_banks: int, *, roles: Roles, by: str | None, skew: float | None, seed: int
 ) -> None:
-    if not 1 <= n_banks <= MAX_BANKS:
-        raise RingfenceError(f"The number of banks must be 1 to {MAX_BANKS:,}, got {n_banks}.")
+    if not 1 <= n_banks <= MOST_BANKS:
+        raise RingfenceError(f"The number of banks must be 1 to {MOST_BANKS}, got {n_banks}.")
     if seed < 0:
         raise RingfenceError(f"--seed must not be negative, got {seed}.")
     if skew is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -16,6 +17,7 @@ from ringfence.data.dates import read_moment, read_moments
 from ringfence.data.hashing import bucket, buckets
 from ringfence.data.numerals import read_number, read_numbers
 from ringfence.data.roles import Kind
+from ringfence.data.serials import serial_moment, serial_moments
 from ringfence.errors import RingfenceError
 from ringfence.kernels import kernel
 
@@ -42,13 +44,18 @@ def fill_feature(out: np.ndarray, cells: pl.Series, kind: Kind) -> int:
     if kind == "category":
         out[:] = buckets(cells)
         return 0
-    values = read_numbers(cells) if kind == "number" else read_moments(cells)
+    values = read_numbers(cells) if kind == "number" else _read_dates(cells)
     if kind == "date":
         out[:] = _as_floats(values) / (DAY * 1e6)
         n_overflowing = 0
     else:
         n_overflowing = _narrow_chunks(values, out)
     return n_overflowing + (0 if values is cells else _count_unreadable(cells, values, kind))
+
+
+def _read_dates(cells: pl.Series) -> pl.Series:
+    moments = read_moments(cells)
+    return moments if moments.count() == cells.count() else moments.fill_null(serial_moments(cells))
 
 
 def _as_floats(values: pl.Series) -> np.ndarray:
@@ -82,15 +89,14 @@ def _count_unreadable(cells: pl.Series, values: pl.Series, kind: Kind) -> int:
     if values.null_count() == cells.null_count():
         return 0
     text = as_text(cells)
-    unreadable = text.is_not_null() & values.is_null()
-    foreign = unreadable & is_filled(text)
+    foreign = values.is_null() & is_filled(text)
     if foreign.sum() > values.count():
         raise RingfenceError(
             f"Column '{cells.name}' should hold {kind}s, but {foreign.sum():,} of its "
             f"{text.count():,} filled cells do not, first {first_row(foreign)}. "
             "Check that it is the right column, and correct or empty those cells."
         )
-    return int(unreadable.sum())
+    return int(foreign.sum())
 
 
 def read_times(cells: pl.Series, unit: float) -> np.ndarray:
@@ -124,19 +130,20 @@ def read_time(value: Any, unit: float) -> float:
     if isinstance(value, str | date) and (moment := read_moment(value)) is not None:
         return moment / 1e6
     try:
-        seconds = _float(value) * unit
+        seconds = read_float(value) * unit
     except WrongTypeError:
         raise WrongTypeError("an ISO 8601 time or a number") from None
     return seconds + 0.0 if abs(seconds) < _LATEST_TIME else math.nan
 
 
 def _number(value: Any) -> float:
-    number = value if type(value) is float else _float(value)
+    number = value if type(value) is float else read_float(value)
     size = abs(number)
     return number if _UNDERFLOW < size < _OVERFLOW else 0.0 if size <= _UNDERFLOW else math.nan
 
 
-def _float(value: Any) -> float:
+def read_float(value: Any) -> float:
+    """A number or its text, unrounded. NaN for a gap."""
     try:
         if type(value) is int or isinstance(value, _NUMBER_TYPES):
             return float(value)
@@ -163,6 +170,9 @@ def _date(value: Any) -> float:
         return float(moment) / (DAY * 1e6)
     if isinstance(value, str | float) and str(value).strip(BLANKS).lower() in ("", *GAP_WORDS):
         return math.nan
+    with suppress(TypeError, ValueError, OverflowError):
+        if (moment := serial_moment(float(value))) is not None:
+            return float(moment) / (DAY * 1e6)
     raise WrongTypeError("an ISO 8601 date")
 
 

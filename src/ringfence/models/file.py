@@ -6,8 +6,10 @@ from pathlib import Path
 import msgspec
 
 from ringfence.arrays import pack_array, unpack_array
+from ringfence.data.declarations import Declarations
 from ringfence.data.graph.averages import check_relations
 from ringfence.data.graph.nodes import Graph
+from ringfence.data.mapping import BankMapping
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.models.blend import Blend
@@ -25,10 +27,14 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
     threshold: float
     blend: Blend
     graph: Graph | None = None  # only in a bank's own model
+    mapping: BankMapping | None = None  # likewise
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold < 1:
             raise ValueError("expected a threshold between 0 and 1")
+        if self.mapping and self.record.owner is None:
+            raise ValueError("expected no bank's mapping in a shared model")
+        _check_declarations(self.schema)
         self.blend.check(len(self.schema.features))
         check_relations(self.schema)
         if self.graph is not None:
@@ -36,6 +42,13 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
         for part in self.blend.parts:
             if isinstance(part, Relational):
                 part.check_relations(self.schema)
+
+
+def _check_declarations(schema: Schema) -> None:
+    try:
+        Declarations(schema.roles).check()
+    except RingfenceError as error:
+        raise ValueError(str(error)) from None
 
 
 class _Envelope(msgspec.Struct):

@@ -1,8 +1,8 @@
 """From the tables that a user names to each bank's rows."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,13 +11,18 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import blaming
+from ringfence.data.duplicates import without_duplicates
 from ringfence.data.inference import infer_schema
+from ringfence.data.mapping import BankMapping
+from ringfence.data.mapping_file import MappingSource, read_mapping
 from ringfence.data.preparation import FileSummary, prepare
 from ringfence.data.reading import as_frame
+from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.data.screening import suspect_columns
-from ringfence.data.splitting import deal
+from ringfence.data.splitting import MOST_BANKS, deal
+from ringfence.data.strays import require_few_strays
 from ringfence.errors import RingfenceError
 from ringfence.kernels import threaded
 from ringfence.models.model import Table
@@ -26,9 +31,11 @@ from ringfence.workflows.graphs import edges_by_bank, stray_edges, with_edges
 from ringfence.workflows.plan import Plan, Progress
 
 Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
+# Each bank's mapping by the bank's name, or one file for all banks.
+Mappings: TypeAlias = "Mapping[str, MappingSource] | str | PathLike[str] | None"
 
-MOST_BANKS = 500
 _MANY_DUPLICATES = 0.05
+_MOST_STRAYS = 0.05  # of a column's cells
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|^$')
 
 
@@ -38,24 +45,35 @@ class Intake:
     rows: dict[str, Rows]
     summaries: dict[str, FileSummary]
     notes: list[str]
+    mappings: dict[str, BankMapping] = field(default_factory=dict)
 
 
 def take_in(
-    sources: Sources, plan: Plan, simulate_banks: int | None, progress: Progress, edges: Any = None
+    sources: Sources,
+    plan: Plan,
+    simulate_banks: int | None,
+    progress: Progress,
+    edges: Any = None,
+    mapping: Mappings = None,
 ) -> Intake:
     named = named_sources(sources)
     plan.require_guarantee(simulate_banks or len(named))
     if simulate_banks is not None and len(named) > 1:
         raise RingfenceError("--simulate-banks deals one file to many banks. Give just one file.")
-    frames, notes = {}, list[str]()
+    frames, mappings = {}, mappings_by_bank(mapping, named, plan.roles)
     for bank, source in named.items():
         frames[bank] = as_frame(source)
+        with blaming(bank):
+            frames[bank], mappings[bank] = in_agreed_terms(frames[bank], mappings[bank])
         progress("Reading", len(frames), len(named))
     joined = edges_by_bank(edges, named)
     schema = with_edges(plan, joined.values()).with_graph(infer_schema(frames, plan.roles))
     n_read = sum(frame.height for frame in frames.values())
+    notes = [note for bank in frames for note in _stray_notes(bank, frames[bank], plan.roles)]
     if simulate_banks is not None:
-        frames, notes = _simulated(frames.popitem()[1], simulate_banks, plan)
+        frames, dealt = _simulated(frames.popitem()[1], simulate_banks, plan)
+        notes += dealt
+        mappings = dict.fromkeys(frames, mappings.popitem()[1])
         joined = dict.fromkeys(frames, joined.popitem()[1])
 
     def prepared(bank: str) -> tuple[Rows, FileSummary]:
@@ -69,7 +87,33 @@ def take_in(
     _require_both_labels(rows)
     notes += many_duplicates(summaries.values(), n_read)
     notes += stray_edges(joined, rows)
-    return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows))
+    return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows), mappings)
+
+
+def mappings_by_bank(
+    given: Mappings, banks: Collection[str], roles: Roles
+) -> dict[str, BankMapping]:
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(banks, read_mapping(given, roles))
+    if strangers := given.keys() - set(banks):
+        raise RingfenceError(
+            f"--mapping names {min(strangers)}, which is none of the banks: {', '.join(banks)}."
+        )
+    return {bank: read_mapping(given.get(bank), roles) for bank in banks}
+
+
+def in_agreed_terms(frame: pl.DataFrame, mapping: BankMapping) -> tuple[pl.DataFrame, BankMapping]:
+    """The rows to train on, and the mapping as the bank's own model will remember it.
+
+    Every column of the mapping must be there, or a misspelt one would go unconverted.
+    """
+    agreed = mapping.apply(frame, [rule.agreed for rule in mapping.rules])
+    return agreed, mapping.remembering(frame)
+
+
+def _stray_notes(bank: str, frame: pl.DataFrame, roles: Roles) -> list[str]:
+    with blaming(bank):
+        return [f"{bank}: {s.describe()}" for s in require_few_strays(frame, roles, _MOST_STRAYS)]
 
 
 def many_duplicates(summaries: Iterable[FileSummary], n_read: int) -> list[str]:
@@ -78,8 +122,8 @@ def many_duplicates(summaries: Iterable[FileSummary], n_read: int) -> list[str]:
         return []
     return [
         f"{1 - n_distinct / n_read:.0%} of the rows repeat another and were dropped. If they "
-        "are separate cases that look alike, the probabilities are now wrong: add a column "
-        "that numbers the rows, and name it with --id."
+        "are separate cases that look alike, the probabilities are now wrong: "
+        "use --duplicates keep."
     ]
 
 
@@ -137,7 +181,7 @@ def _simulated(
     if not 2 <= n_banks <= MOST_BANKS:
         raise RingfenceError(f"--simulate-banks must be from 2 to {MOST_BANKS}, got {n_banks}.")
     # First, or a row and its copy could land at two banks and both be kept.
-    distinct = frame.unique(maintain_order=True)
+    distinct = without_duplicates(frame, plan.roles)
     note = (
         f"The {n_banks} banks are simulated: one file was dealt at random, after "
         f"{frame.height - distinct.height:,} duplicate rows were dropped."

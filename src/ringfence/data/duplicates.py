@@ -1,0 +1,69 @@
+"""Telling a row that was exported twice from two cases that merely look alike.
+
+Each row is judged by its own cells alone. A rule that looked at the whole table would let one row
+decide the fate of thousands, which no privacy bound allows for.
+"""
+
+import numpy as np
+import polars as pl
+
+from ringfence.data.cells import as_text, canonical_texts
+from ringfence.data.columns import column, header
+from ringfence.data.dates import looks_like_date
+from ringfence.data.roles import Roles
+
+_COMMON_DIGITS = 1  # of a number: a flag, a count or a round sum recurs by chance
+_MOST_DIGITS = 6  # that one cell counts for, as 0.333333333 is a single level
+_TELLING_DIGITS = 10
+_ONE_NUMBER = r"^[^0-9]*[0-9][0-9.,]*(?:e-?[0-9]+)?[^0-9]*$"  # unlike a band such as 1001-4999
+
+
+def copy_numbers(frame: pl.DataFrame, keys: np.ndarray) -> np.ndarray:
+    """How many earlier rows each row equals. Equal rows must have equal `keys`."""
+    numbers = np.zeros(len(keys), np.uint64)
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):  # only these few are compared cell by cell
+        suspects = pl.Series(keys).is_in(pl.Series(repeated).implode()).arg_true()
+        rows = frame.select(pl.exclude(pl.Object))[suspects].to_struct("row").to_frame()
+        counted = rows.select(pl.int_range(pl.len()).over("row"))
+        numbers[suspects.to_numpy()] = counted.to_series().to_numpy()
+    return numbers
+
+
+def are_duplicates(frame: pl.DataFrame, copies: np.ndarray, roles: Roles) -> np.ndarray:
+    """Mark the repeats that cannot be separate cases. `copies` is from `copy_numbers`."""
+    marked = (copies > 0) & (roles.duplicates != "keep")
+    if roles.duplicates == "auto" and marked.any():
+        repeats = frame.filter(marked)
+        marked[marked] = _are_identified(repeats, roles) | (_detail(repeats) >= _TELLING_DIGITS)
+    return marked
+
+
+def without_duplicates(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    copies = copy_numbers(frame, frame.hash_rows().to_numpy())
+    return frame.filter(~are_duplicates(frame, copies, roles))
+
+
+def _are_identified(rows: pl.DataFrame, roles: Roles) -> np.ndarray:
+    def has(name: str | None) -> np.ndarray:
+        if name is None or name not in header(rows):
+            return np.zeros(rows.height, bool)
+        return as_text(column(rows, name)).is_not_null().to_numpy()  # type: ignore[no-any-return]
+
+    return has(roles.id) | (has(roles.time) & (has(roles.account) | has(roles.counterparty)))  # type: ignore[no-any-return]
+
+
+def _detail(rows: pl.DataFrame) -> np.ndarray:
+    """The significant digits in each row, beyond those that recur by chance."""
+    detail = np.zeros(rows.height, np.int64)
+    for cells in rows:
+        if not (cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)):
+            text = as_text(cells).fill_null("")
+            distinct = text.unique()
+            words = canonical_texts(distinct)
+            figures = words.set(~(words.str.contains(_ONE_NUMBER) | looks_like_date(words)), None)
+            digits = figures.str.replace_all("[^0-9]", "").str.strip_chars("0")
+            beyond = digits.str.len_bytes().fill_null(0).cast(pl.Int64) - _COMMON_DIGITS
+            detail += text.replace_strict(distinct, beyond.clip(0, _MOST_DIGITS)).to_numpy()
+    return detail
