@@ -1,0 +1,1 @@
+"""The shift test: can the banks be told apart by their rows, and by which features?"""
