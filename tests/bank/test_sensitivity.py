@@ -17,6 +17,7 @@ from ringfence.data.roles import Roles
 from ringfence.federation.queries import PrivateQuery
 from ringfence.learn.bins import Bin, Column
 from ringfence.learn.fitting import fit
+from ringfence.learn.shift.detection import find_shift
 from ringfence.learn.thresholds import Tuning
 from ringfence.learn.training import Training
 from ringfence.privacy.accounting import Budget
@@ -34,6 +35,10 @@ class Recording(Pooled):
     def sum(self, query):
         self.script.append((list(self._steps), query))
         return super().sum(query)
+
+    def each(self, queries):
+        """As if every bank had these rows, and was asked what the first is."""
+        return dict.fromkeys(queries, self.sum(next(iter(queries.values()))))
 
 
 def table(n_rows, seed, cards):
@@ -57,7 +62,7 @@ def newcomer(unit, seed):
 
 @pytest.fixture(scope="module", params=sorted(ROLES))
 def recorded(request, tmp_path_factory):
-    """A bank's file, and every step and query of each private model on it."""
+    """A bank's file, and every step and query of each private model and the shift test."""
     base, path = (
         table(1500, 0, [f"c{k}" for k in range(500)]),
         tmp_path_factory.mktemp("f") / "b.csv",
@@ -75,6 +80,9 @@ def recorded(request, tmp_path_factory):
         federation = Recording(rows_of(base), terms)
         fit(model, Training(federation=federation), Tuning(goal="money"))
         scripts.append(federation.script)
+    federation = Recording(rows_of(base), terms)
+    find_shift(Training(federation=federation))
+    scripts.append(federation.script)
     return base, terms, rows_of, scripts
 
 

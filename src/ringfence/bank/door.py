@@ -76,6 +76,8 @@ class Door:
             if len(message) > _LARGEST_REQUEST:
                 raise RefusalError(self.bank, Reason.TOO_LARGE)
             request = decode_request(message)
+            if request.query is not None and request.query.singles_out:
+                request = msgspec.structs.replace(request, sealed=True)
             if not 0 <= request.number < len(self._transcripts):
                 raise RefusalError(self.bank, Reason.OUT_OF_ORDER)
             digest = hashlib.sha256(self._transcripts[request.number] + message).digest()

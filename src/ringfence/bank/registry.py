@@ -23,6 +23,7 @@ from ringfence.learn.boosting import queries as boosting
 from ringfence.learn.neural import private as private_network
 from ringfence.learn.neural import queries as network
 from ringfence.learn.private import descent, trees
+from ringfence.learn.shift import queries as shift
 
 QUERIES: tuple[type[Query], ...] = (
     census.LabelCounts,
@@ -42,6 +43,11 @@ QUERIES: tuple[type[Query], ...] = (
     private_network.NetworkGradient,
     calibration.ScoreCounts,
     calibration.PositiveAmounts,
+    shift.BankRows,
+    shift.BankBins,
+    shift.BankProducts,
+    shift.HeldOutScores,
+    shift.WhichBankGradient,
 )
 # What these do to a row provably depends on no other row, not even through rounding.
 PRIVATE_STEPS: tuple[type[Step], ...] = (

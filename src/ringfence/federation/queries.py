@@ -36,6 +36,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_
     The first line of a subclass's docstring is what reports and ledgers show of it.
     """
 
+    # Whether the answer says which bank gave it, so that masks would hide nothing. A bank then
+    # treats it as a single answer, however it was asked.
+    singles_out: ClassVar[bool] = False
+
     @property
     def size(self) -> int:
         """The length of the answer."""
