@@ -166,6 +166,11 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
         """With the usual sizes of the bank's numbers, by which converted rows can be told."""
         return BankMapping(tuple(_remembering(rule, frame) for rule in self.rules))
 
+    def like(self, earlier: "BankMapping") -> "BankMapping":
+        """`earlier` if it is this same mapping, so that what it remembers is not lost."""
+        plain = tuple(msgspec.structs.replace(rule, usual=None) for rule in earlier.rules)
+        return earlier if plain == self.rules else self
+
     def _replaces(self, folded: str) -> bool:
         return folded in self._by_own or folded in self._by_agreed
 

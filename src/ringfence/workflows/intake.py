@@ -13,6 +13,7 @@ import polars as pl
 from ringfence.data.columns import blaming
 from ringfence.data.duplicates import without_duplicates
 from ringfence.data.inference import infer_schema
+from ringfence.data.labels import require_known_classes, require_positives_occur
 from ringfence.data.mapping import BankMapping
 from ringfence.data.mapping_file import MappingSource, read_mapping
 from ringfence.data.preparation import FileSummary, prepare
@@ -22,7 +23,7 @@ from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.data.screening import suspect_columns
 from ringfence.data.splitting import MOST_BANKS, deal
-from ringfence.data.strays import require_few_strays
+from ringfence.data.strays import find_strays, require_few_strays
 from ringfence.errors import RingfenceError
 from ringfence.kernels import threaded
 from ringfence.models.model import Table
@@ -109,6 +110,20 @@ def in_agreed_terms(frame: pl.DataFrame, mapping: BankMapping) -> tuple[pl.DataF
     """
     agreed = mapping.apply(frame, [rule.agreed for rule in mapping.rules])
     return agreed, mapping.remembering(frame)
+
+
+def misfit_notes(frame: pl.DataFrame, roles: Roles) -> list[str]:
+    """What `take_in` might refuse, for a bank at its own host.
+
+    A refusal there would tell the coordinator whether the bank has the values that a job names.
+    """
+    notes = [strays.describe() for strays in find_strays(frame, roles)]
+    for check in (require_known_classes, lambda *_: require_positives_occur([frame], roles)):
+        try:
+            check(frame, roles)
+        except RingfenceError as error:
+            notes.append(str(error))
+    return notes
 
 
 def _stray_notes(bank: str, frame: pl.DataFrame, roles: Roles) -> list[str]:
