@@ -14,7 +14,8 @@ from ringfence.data.roles import Roles
 
 _COMMON_DIGITS = 1  # of a number: a flag, a count or a round sum recurs by chance
 _MOST_DIGITS = 6  # that one cell counts for, as 0.333333333 is a single level
-_TELLING_DIGITS = 10
+_DIGITS_OF_A_DAY = 2  # a file seldom spans more than some hundreds
+_TELLING_DIGITS = 7
 _ONE_NUMBER = r"^[^0-9]*[0-9][0-9.,]*(?:e-?[0-9]+)?[^0-9]*$"  # unlike a band such as 1001-4999
 
 
@@ -61,9 +62,14 @@ def _detail(rows: pl.DataFrame) -> np.ndarray:
         if not (cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)):
             text = as_text(cells).fill_null("")
             distinct = text.unique()
-            words = canonical_texts(distinct)
-            figures = words.set(~(words.str.contains(_ONE_NUMBER) | looks_like_date(words)), None)
-            digits = figures.str.replace_all("[^0-9]", "").str.strip_chars("0")
-            beyond = digits.str.len_bytes().fill_null(0).cast(pl.Int64) - _COMMON_DIGITS
-            detail += text.replace_strict(distinct, beyond.clip(0, _MOST_DIGITS)).to_numpy()
+            detail += text.replace_strict(distinct, _digits(canonical_texts(distinct))).to_numpy()
     return detail
+
+
+def _digits(words: pl.Series) -> pl.Series:
+    figures = words.set(~words.str.contains(_ONE_NUMBER).fill_null(False), None)
+    significant = figures.str.replace_all("[^0-9]", "").str.strip_chars("0").str.len_bytes()
+    digits = (significant.fill_null(0).cast(pl.Int64) - _COMMON_DIGITS).clip(0, _MOST_DIGITS)
+    is_date = looks_like_date(words)
+    has_clock = is_date & words.str.contains(":") & ~words.str.contains("[ t]00:00:00")
+    return digits.set(is_date, _DIGITS_OF_A_DAY).set(has_clock.fill_null(False), _MOST_DIGITS)
