@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import brier_score_loss, f1_score, precision_recall_curve, roc_auc_score
-from tables import dealt, payments
+from tables import PRIVATE_MODELS, brief, dealt, payments
 
 import ringfence
 from ringfence import RingfenceError
@@ -82,3 +82,35 @@ def test_the_stability_index_shows_that_the_later_applicants_differ(banks):
 def test_a_time_that_leaves_nothing_to_do_is_refused(banks, options, message):
     with pytest.raises(RingfenceError, match=message):
         ringfence.train(banks, **DATED | options)
+
+
+def unlike_banks():
+    """`code` marks bad loans at the large bank only, and shows which bank it is."""
+    banks = {"large": payments(12_000, 1), "small": payments(1200, 2)}
+    for (name, frame), sign, level in zip(banks.items(), (3, 0), (0, 2), strict=True):
+        noise = np.random.default_rng(level).normal(size=len(frame))
+        banks[name] = frame.with_columns(code=noise + sign * frame["fraud"].to_numpy() + level)
+    return banks
+
+
+@pytest.mark.parametrize(
+    ("model", "mode"), [("trees", {"exact": True}), *((m, {"epsilon": 3}) for m in PRIVATE_MODELS)]
+)
+def test_the_shared_model_does_not_read_a_shifted_column(model, mode):
+    banks = unlike_banks()
+    options = {"model": model, "compare": False, **brief(model), **mode}
+    run = ringfence.train(banks, label="fraud", drop_shifted=True, **options)
+    assert run.report.dropped == ["code"]
+    moved = banks["small"].with_columns(code=-pl.col("code"))
+    assert np.array_equal(run.shared.predict_proba(moved), run.shared.predict_proba(banks["small"]))
+    spent = sum(asked.budget_share for asked in run.report.left_each_bank)
+    assert spent == pytest.approx(0 if "exact" in mode else 1)
+
+
+def test_the_report_says_whether_the_drop_helped_each_bank(tmp_path):
+    options = {"label": "fraud", "model": "logistic", "exact": True, "out": tmp_path}
+    report = ringfence.train(unlike_banks(), drop_shifted=True, **options).report
+    large, small = (bank.gain_from_drop.auc_pr for bank in report.banks)
+    assert small.value > 0
+    assert large.high < 0.01
+    assert "Did dropping the shifted columns help?" in (tmp_path / "report.html").read_text()

@@ -15,12 +15,16 @@ from ringfence.federation.terms import Terms
 from ringfence.learn.blending import Blended, Candidate, blend_models, own_threshold
 from ringfence.learn.fitting import Fitted, fit
 from ringfence.learn.neural.queries import AnyNetwork
+from ringfence.learn.shift.detection import find_shift
+from ringfence.learn.shift.findings import Findings
 from ringfence.learn.training import Training, Watcher
 from ringfence.models.blend import Blend
 from ringfence.models.file import Contents
 from ringfence.models.model import Model
 from ringfence.models.record import Protection, Record, Round
 from ringfence.workflows.plan import Plan, Progress
+
+_SHIFT_SPEND = 0.2
 
 
 class PooledFit(NamedTuple):
@@ -43,6 +47,7 @@ def _training(
     federation: Federation, plan: Plan, watcher: Watcher | None, *, own: bool = False
 ) -> Training:
     decode = msgspec.msgpack.Decoder(AnyNetwork, dec_hook=unpack_array).decode
+    shifted = None if own else plan.shifted
     return Training(
         federation=federation,
         seed=plan.seed,
@@ -51,7 +56,8 @@ def _training(
         settings=plan.checked_settings(),
         device=plan.device,
         imbalance=plan.imbalance,
-        left_out=() if own else plan.shifted or (),
+        left_out=shifted or (),
+        spent=0.0 if shifted is None else _SHIFT_SPEND,  # as in the run that this one repeats
         start=decode(plan.start) if plan.start else None,
     )
 
@@ -60,7 +66,7 @@ class SharedFit(NamedTuple):
     fitted: Fitted
     protection: Protection
     rounds: tuple[Round, ...]
-    shifted: tuple[int, ...] | None = None
+    shift: Findings | None
 
 
 def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = None) -> SharedFit:
@@ -68,13 +74,17 @@ def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = Non
     terms = federation.terms
     robust = None if terms.rule == "sum" else Robust(federation)
     training = _training(robust or federation, plan, watcher)
+    shift = None
+    if plan.drop_shifted and plan.shifted is None:
+        shift = find_shift(training, spend=_SHIFT_SPEND)
+        training.left_out = tuple(shift.dropped_features)
     fitted = fit(plan.model, training, plan.tuning)
     protection = msgspec.structs.replace(
         protection_of(terms),
         set_aside=robust.set_aside if robust else (),
         dropped=tuple(bank for bank in terms.banks if bank not in federation.banks),
     )
-    return SharedFit(fitted, protection, tuple(training.rounds))
+    return SharedFit(fitted, protection, tuple(training.rounds), shift)
 
 
 def fit_alone(rows: Rows, schema: Schema, plan: Plan, watcher: Watcher | None = None) -> Blended:

@@ -16,6 +16,7 @@ from ringfence.federation.terms import Terms
 from ringfence.learn.catalog import ALGORITHMS, private_learner, require_algorithm
 from ringfence.learn.imbalance import Strategy, require_strategy
 from ringfence.learn.settings import Settings
+from ringfence.learn.shift.detection import require_testable
 from ringfence.learn.thresholds import Tuning
 from ringfence.privacy.accounting import Budget
 from ringfence.privacy.spending import Period
@@ -110,11 +111,8 @@ class Plan:
 
     def require_guarantee(self, n_banks: int) -> None:
         """One bank alone shares nothing, and so needs none."""
-        if n_banks < 2 and self.drop_shifted:
-            raise RingfenceError(
-                "--drop-shifted compares banks, so it needs two files or more. To compare two "
-                "periods of one file, use `ringfence shift`."
-            )
+        if self.drop_shifted:
+            require_testable(n_banks)
         if self.budget is None or n_banks < 2:
             return
         private_learner(self.model, self.checked_settings())

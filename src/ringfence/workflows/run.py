@@ -77,7 +77,12 @@ def run_in_process(
         with runner.charged_to(ledger):
             found = fit_shared(runner.federation, plan, watching(progress, "Training together"))
         progress("Training together", 1, 1)
-        plan = replace(plan, shifted=found.shifted)
+        if shift := found.shift:
+            plan = replace(plan, shifted=tuple(shift.dropped_features))
+            intake.notes.append(
+                f"A model could tell the banks apart with an AUC of {shift.auc_before:.2f}, and of "
+                f"{shift.auc_after:.2f} without the dropped columns. `ringfence shift` shows more."
+            )
         shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
         for bank, margins in runner.margins().items():
             personal, private = runner.personal(bank, shared.blend), terms.budget is not None
