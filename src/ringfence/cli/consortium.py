@@ -137,6 +137,7 @@ def start_bank(
     kit: KitFolder,
     data: Annotated[Path, Option(help="The bank's rows.", metavar="FILE")],
     edges: Annotated[Path | None, Option(help="Edges between them.", metavar="FILE")] = None,
+    mapping: o.Mapping = None,
     out: Annotated[
         Path | None, Option(help="Where models go.  [default: KIT/runs]", metavar="DIR")
     ] = None,
@@ -145,7 +146,7 @@ def start_bank(
     opened = _flare_kit(kit, "bank")
     from ringfence.consortium import hosts
 
-    hosts.start_bank(opened, data, out, edges)
+    hosts.start_bank(opened, data, out, edges, mapping)
 
 
 @member.command(epilog="Example: ringfence bank ledger kits/north")

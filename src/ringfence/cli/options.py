@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ringfence.errors import RingfenceError
+
 
 def _column(help: str, metavar: str = "COL") -> Any:
     return Option(help=help, metavar=metavar)
@@ -32,3 +34,18 @@ Edges = Annotated[
     list[Path] | None, Option(help="New edges, for a model trained on a graph.", metavar="FILE")
 ]
 History = Annotated[Path | None, Option(help="Earlier rows, for history features.", metavar="FILE")]
+Mapping = Annotated[Path | None, Option(help="The bank's mapping onto the schema.", metavar="FILE")]
+Mappings = Annotated[
+    list[str] | None, Option(help="A bank's mapping onto the schema.", metavar="[BANK=]FILE")
+]
+Duplicates = Annotated[Text, _column("Rows that repeat another: auto, keep or drop.", "WHAT")]
+
+
+def mapping_files(texts: list[str] | None) -> str | dict[str, str] | None:
+    """One file for all banks, or each bank's by its name."""
+    named = dict(t.split("=", 1) for t in texts or () if "=" in t and not Path(t).exists())
+    if not texts or len(named) == len(texts):
+        return named or None
+    if len(texts) > 1:
+        raise RingfenceError("Name another bank in each --mapping, as in north=north.toml.")
+    return texts[0]

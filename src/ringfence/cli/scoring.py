@@ -20,6 +20,7 @@ def score(
     out: Annotated[Path, Option(help="A .csv or .parquet file.", metavar="FILE")],
     history: o.History = None,
     edges: o.Edges = None,
+    mapping: o.Mapping = None,
     reasons: Annotated[bool, Option("--reasons", help="Add each row's main reasons.")] = False,
 ) -> None:
     """Give each row a probability, a risk and an action."""
@@ -27,8 +28,10 @@ def score(
 
     check_writable(out)
     _require_distinct(out, model, file, history, *(edges or ()))
-    scores = ringfence.load(model).score_table(
-        file, history=history, edges=edges, with_reasons=reasons
+    scores = (
+        ringfence.load(model)
+        .with_mapping(mapping)
+        .score_table(file, history=history, edges=edges, with_reasons=reasons)
     )
     write_table(scores, out, spreadsheet_safe=True)
     counts = dict(scores["action"].value_counts(sort=True).iter_rows())
@@ -42,6 +45,7 @@ def evaluate(
     file: o.DataFile,
     history: o.History = None,
     edges: o.Edges = None,
+    mapping: o.Mapping = None,
     alert_budget: o.AlertBudget = 0.01,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -50,7 +54,7 @@ def evaluate(
 
     from ringfence.cli import display
 
-    loaded = ringfence.load(model)
+    loaded = ringfence.load(model).with_mapping(mapping)
     found = ringfence.evaluate(
         loaded, file, history=history, edges=edges, alert_budget=alert_budget
     )
@@ -69,7 +73,8 @@ def export(
     loaded = ringfence.load(model)
     ringfence.export(loaded, out)
     print(f"Wrote {out}. It blocks from probability {loaded.threshold:.4g}.")
-    if any(f.kind != "number" or f.source != "column" for f in loaded.schema.features):
+    encoded = any(f.kind != "number" or f.source != "column" for f in loaded.schema.features)
+    if encoded or loaded.mapping or loaded.schema.roles.gaps:
         print("Some of its features are encoded. Give XGBoost the matrix from Model.encode(table).")
 
 

@@ -56,6 +56,7 @@ def split(
     account: o.Account = None,
     counterparty: o.Counterparty = None,
     label_delay: o.LabelDelay = None,
+    duplicates: o.Duplicates = None,
 ) -> None:
     """Deal one file to several banks, and keep a test file apart."""
     written = ringfence.split(**locals())
@@ -128,6 +129,7 @@ def train(
     ] = None,
     seed: o.Seed = 0,
     config: o.Config = None,
+    mapping: o.Mappings = None,
     positive: o.Positive = None,
     ignore: o.Ignore = None,
     id: o.Id = None,
@@ -136,10 +138,12 @@ def train(
     account: o.Account = None,
     counterparty: o.Counterparty = None,
     label_delay: o.LabelDelay = None,
+    duplicates: o.Duplicates = None,
 ) -> None:
     """Train a shared model and each bank's own, and report the gain."""
     options: dict[str, Any] = dict(locals())
     options |= {"settings": _assignments(settings or []), "edges": _edge_files(edges or [])}
+    options["mapping"] = o.mapping_files(mapping)
     from ringfence.cli import display
 
     with display.progress_bars() as progress:

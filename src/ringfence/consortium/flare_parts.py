@@ -23,6 +23,7 @@ from ringfence.consortium.flare_settings import (
     DATA_VARIABLE,
     EDGES_VARIABLE,
     KIT_VARIABLE,
+    MAPPING_VARIABLE,
     OUT_VARIABLE,
     TOPIC,
 )
@@ -83,8 +84,10 @@ class RingfenceExecutor(Executor):
         super().__init__()
         kit = Kit(Path(os.environ[KIT_VARIABLE]))
         data, out = Path(os.environ[DATA_VARIABLE]), Path(os.environ[OUT_VARIABLE])
-        edges = os.environ.get(EDGES_VARIABLE)
-        self._member = Member(kit, data, out, Path(edges) if edges else None)
+        edges, mapping = (os.environ.get(name) for name in (EDGES_VARIABLE, MAPPING_VARIABLE))
+        self._member = Member(
+            kit, data, out, Path(edges) if edges else None, Path(mapping) if mapping else None
+        )
         self._worker = ThreadPoolExecutor(1)
         self._lock = threading.Lock()
         self._latest: tuple[bytes, Future[Reply]] | None = None

@@ -17,6 +17,7 @@ from ringfence.consortium.flare_settings import (
     DATA_VARIABLE,
     EDGES_VARIABLE,
     KIT_VARIABLE,
+    MAPPING_VARIABLE,
     OUT_VARIABLE,
     lock_down,
 )
@@ -24,6 +25,7 @@ from ringfence.consortium.house_rules import read_rules
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.provisioning import ORGANISATION
 from ringfence.data.graph.edges import read_edges
+from ringfence.data.mapping_file import read_entries
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
 
@@ -54,7 +56,9 @@ def start_coordinator(kit: Kit) -> None:
     _run_flare(kit, "server")
 
 
-def start_bank(kit: Kit, data: Path, out: Path | None, edges: Path | None = None) -> None:
+def start_bank(
+    kit: Kit, data: Path, out: Path | None, edges: Path | None = None, mapping: Path | None = None
+) -> None:
     about, out = kit.about, (out or kit.runs).resolve()
     kit.require_valid_certificates()
     rules = read_rules(kit.policy_file)
@@ -66,10 +70,12 @@ def start_bank(kit: Kit, data: Path, out: Path | None, edges: Path | None = None
     kit.ledger.debits()
     n_rows = read_table(data).height
     read_edges(edges)  # a bad file is refused now, not at the first job
+    read_entries(mapping or {})
     lock_down(kit.workspace, coordinator=False)
     refuse_remote_commands()
     os.environ |= {DATA_VARIABLE: str(data.resolve()), OUT_VARIABLE: str(out)}
     os.environ[EDGES_VARIABLE] = str(edges.resolve()) if edges else ""
+    os.environ[MAPPING_VARIABLE] = str(mapping.resolve()) if mapping else ""
     print(
         f"{about.name} has {n_rows:,} rows, and offers {len(rules.columns)} columns to the "
         f"coordinator at {about.address}. Models go to {out}. Stop with Ctrl-C.",

@@ -20,6 +20,7 @@ from ringfence.consortium.messages import VERSION, Ask, Envelope, Finish, Join, 
 from ringfence.consortium.outcome import keep_outcome
 from ringfence.data.columns import header
 from ringfence.data.graph.edges import read_edges
+from ringfence.data.mapping_file import read_mapping
 from ringfence.data.preparation import prepare
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
@@ -28,7 +29,7 @@ from ringfence.learn.catalog import ALGORITHMS
 from ringfence.learn.neural.task import require_device
 from ringfence.privacy.keys import RunKey
 from ringfence.privacy.ledger import Answered, Ledger, require_room
-from ringfence.workflows.intake import Intake, within
+from ringfence.workflows.intake import Intake, in_agreed_terms, misfit_notes, within
 from ringfence.workflows.plan import Plan
 from ringfence.workflows.trials import from_date
 
@@ -60,8 +61,16 @@ class _Run:
 
 
 class Member:
-    def __init__(self, kit: Kit, data: Path, out: Path, edges: Path | None = None) -> None:
+    def __init__(
+        self,
+        kit: Kit,
+        data: Path,
+        out: Path,
+        edges: Path | None = None,
+        mapping: Path | None = None,
+    ) -> None:
         self._kit, self._data, self._out, self._edges = kit, data, out, edges
+        self._mapping = mapping
         self._bank = kit.about.name
         self._run: _Run | None = None
 
@@ -130,19 +139,22 @@ class Member:
     def _take_in(self, terms: Terms) -> Intake:
         """Read once, so that the rows stay as they are for the whole run."""
         try:
-            frame = read_table(self._data)
+            mapping = read_mapping(self._mapping, terms.schema.roles)
+            frame, mapping = in_agreed_terms(read_table(self._data), mapping)
             named = named_columns(terms.schema.roles, terms.schema.relations)
             absent = [n for n in named if n not in header(frame)]
             if not absent:
                 rows, summary = prepare(frame, terms.schema, edges=self._read_edges(terms))
+                notes = misfit_notes(frame, terms.schema.roles)
         except (RingfenceError, OSError) as error:
             raise RefusalError(self._bank, Reason.DATA) from error
         if absent:
             raise RefusalError(self._bank, Reason.ABSENT, absent)
+        for note in notes:
+            log.warning("%s", note)
         # An empty period is no refusal, or refusals would tell when the bank has rows.
-        return Intake(
-            terms.schema, {self._bank: within(rows, terms.period)}, {self._bank: summary}, []
-        )
+        bank, rows = self._bank, within(rows, terms.period)
+        return Intake(terms.schema, {bank: rows}, {bank: summary}, notes, {bank: mapping})
 
     def _read_edges(self, terms: Terms) -> pl.DataFrame | None:
         """Those of the relations that the job names."""

@@ -39,7 +39,8 @@ def keep_outcome(
     margins = _vouched(holdings.margins(), personal.margins(rows.features, rows.around))
     alone = fit_alone(rows, terms.schema, plan)
     blended = join(rows, alone, personal, margins, plan, private=terms.budget is not None)
-    models = {bank: own_model(bank, blended, shared, terms, plan)}
+    mapping = intake.mappings.get(bank)
+    models = {bank: own_model(bank, blended, shared, terms, plan).with_mapping(mapping)}
     tested = without_rivals({bank: rows}, {bank: {"alone": alone, "federated": blended}}, dated)
     asked, spent = ledger.answers(terms.run, bank), {bank: ledger.spent(bank)}
     Run(

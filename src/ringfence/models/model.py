@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -16,6 +17,8 @@ from ringfence.data.encoding import RecordEncoder, encode
 from ringfence.data.graph.building import connect, connect_record
 from ringfence.data.graph.edges import read_edges
 from ringfence.data.graph.nodes import Neighbourhood
+from ringfence.data.mapping import NO_MAPPING
+from ringfence.data.mapping_file import MappingSource, read_mapping
 from ringfence.data.reading import as_frame, lone_row
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
@@ -61,6 +64,7 @@ class Model:
         self.record = contents.record
         self.threshold = contents.threshold
         self.blend = contents.blend
+        self.mapping = contents.mapping or NO_MAPPING
 
     def __repr__(self) -> str:
         whose = f"{self.record.owner}'s own" if self.record.owner else "shared"
@@ -69,6 +73,24 @@ class Model:
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "The upload") -> "Model":
         return cls(file.from_bytes(data, name))
+
+    def with_mapping(self, source: MappingSource) -> "Model":
+        """The model for a bank's rows as they are. The mapping replaces any that it had.
+
+        Only a bank's own model is saved with it.
+        """
+        if source is None:
+            return self
+        mapping = read_mapping(source, self.schema.roles).like(self.mapping)
+        saved = mapping if mapping and self.record.confidential else None
+        model = Model(msgspec.structs.replace(self._contents, mapping=saved))
+        model.mapping = mapping
+        return model
+
+    def agreed(self, table: Table) -> pl.DataFrame:
+        """The table in the terms of the agreed schema."""
+        cells = (feature.name for feature in self.schema.features if feature.source == "column")
+        return self.mapping.apply(as_frame(table), cells)
 
     def to_bytes(self) -> bytes:
         return file.to_bytes(self._contents)
@@ -107,6 +129,7 @@ class Model:
 
     def probability(self, record: Mapping[str, Any]) -> float:
         """The quickest way to score one row. An absent key counts as a gap."""
+        record = self.mapping.apply_record(record)
         features = self._encode_record(record)
         return self._probability(features, self._connect(record, features))
 
@@ -129,7 +152,7 @@ class Model:
         if with_reasons:
             texts = ["; ".join(reason.text for reason in row) for row in self._reasons(encoded)]
             scores = scores.with_columns(reasons=pl.Series(texts, dtype=pl.String))
-        if (name := self.schema.roles.id) is not None and name in header(frame):
+        if (name := self.mapping.own_name(self.schema.roles.id or "")) and name in header(frame):
             unused = f"input_{name}" if name in scores.columns else name
             scores.insert_column(0, column(frame, name).alias(unused))
         return scores
@@ -186,9 +209,10 @@ class Model:
         if self._cells_needed is not None and edges is None and (row := lone_row(table)):
             # A table's machinery costs ten times the scoring. It still judges any doubtful row.
             with suppress(RingfenceError):
-                if self._cells_needed <= row.keys():
-                    return _Encoded(self._encode_record(row)[:, None], None)
-        frame, earlier = as_frame(table), None if history is None else as_frame(history)
+                if self._cells_needed <= (record := self.mapping.apply_record(row)).keys():
+                    return _Encoded(self._encode_record(record)[:, None], None)
+        frame = self.agreed(table)
+        earlier = None if history is None else self.mapping.apply(as_frame(history))
         x, known = encode(frame, self.schema, earlier), self._contents.graph
         added = read_edges(edges, self._with_edges(table))
         return _Encoded(x, connect(frame, x, self.schema, added, known=known))

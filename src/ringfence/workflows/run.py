@@ -91,6 +91,7 @@ def run_in_process(
             contestants[bank]["shared"] = Fitted(personal, shared.threshold)
         del runner  # its bins and margins are as large as the table
     models = {bank: own_model(bank, blended, shared, terms, plan) for bank, blended in own.items()}
+    models = {bank: model.with_mapping(intake.mappings.get(bank)) for bank, model in models.items()}
     spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
     if dated and compare:
         rivals = Rivals(banks, terms, plan, rehearsal, contestants)

@@ -18,7 +18,7 @@ from ringfence.models.model import Edges, Model
 from ringfence.models.record import Goal
 from ringfence.privacy.ledger import Ledger
 from ringfence.workflows.graphs import with_graph_roles
-from ringfence.workflows.intake import Sources, named_sources, take_in
+from ringfence.workflows.intake import Mappings, Sources, named_sources, take_in
 from ringfence.workflows.plan import (
     Plan,
     Progress,
@@ -41,6 +41,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     device: str = "cpu",
     edges: "Mapping[str, Edges] | Edges" = None,
+    mapping: Mappings = None,
     link: str | Sequence[str] = (),
     start: Model | str | PathLike[str] | None = None,
     epsilon: float | None = None,
@@ -99,7 +100,7 @@ def train(
     if rehearsal and getattr(plan.checked_settings(), "bank_share", 1) < 1:
         raise RingfenceError("A rehearsal needs every liar in every round. Leave bank_share at 1.")
     ledger = None if out is None else _ledger_in(Path(out))
-    intake = take_in(banks, plan, simulate_banks, progress, edges)
+    intake = take_in(banks, plan, simulate_banks, progress, edges, mapping)
     if start is not None:
         plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
     intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
