@@ -110,6 +110,9 @@ class Member:
             raise RefusalError(self._bank, Reason.MALFORMED)
         rules, ledger = read_rules(self._kit.policy_file), self._kit.ledger
         rules.admit(self._bank, terms)
+        # The door would refuse the shift test's single answers too, but only once the run is paid.
+        if plan.drop_shifted and (reason := rules.objection_to_answer(terms, (), sealed=True)):
+            raise RefusalError(self._bank, reason)
         if not self._is_paid(terms):
             debits = [*ledger.debits(), terms.debit(self._bank)]
             require_room(debits, [self._bank], rules.most_epsilon_in_total)

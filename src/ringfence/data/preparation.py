@@ -41,12 +41,14 @@ def prepare(
     schema: Schema,
     *,
     drop_duplicates: bool = True,
+    keep_unlabelled: bool = False,
     history: pl.DataFrame | None = None,
     edges: pl.DataFrame | None = None,
 ) -> tuple[Rows, FileSummary]:
     """The table's labelled rows, in order and without duplicates, and an account of the others.
 
     Unlabelled rows and those of `history` are not learned from, but are history for later rows.
+    For work that reads no labels, `keep_unlabelled` keeps the former, as negatives.
     """
     roles = schema.roles
     labels = encode_labels(frame, roles)
@@ -63,11 +65,11 @@ def prepare(
     units = keys if accounts is None else np.where(accounts == 0, keys, accounts)
 
     fill_history(features, frame, schema, history, distinct)
-    kept = np.flatnonzero(distinct & (labels != UNLABELLED))
+    kept = np.flatnonzero(distinct & ((labels != UNLABELLED) | keep_unlabelled))
     around = connect(frame, features, schema, edges, labels=labels, counted=distinct)
     rows = Rows(
         features=_keep_in_place(features, kept),
-        labels=labels[kept].view(np.uint8),
+        labels=labels[kept].clip(0).view(np.uint8),
         keys=keys[kept],
         units=units[kept],
         times=None if times is None else times[kept],

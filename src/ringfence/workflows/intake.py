@@ -56,6 +56,8 @@ def take_in(
     progress: Progress,
     edges: Any = None,
     mapping: Mappings = None,
+    *,
+    keep_unlabelled: bool = False,
 ) -> Intake:
     named = named_sources(sources)
     plan.require_guarantee(simulate_banks or len(named))
@@ -79,13 +81,14 @@ def take_in(
 
     def prepared(bank: str) -> tuple[Rows, FileSummary]:
         with blaming(bank):
-            return prepare_rows(frames[bank], schema, plan.period, joined[bank])
+            return prepare_rows(frames[bank], schema, plan.period, joined[bank], keep_unlabelled)
 
     rows, summaries = (
         dict(zip(frames, values, strict=True))
         for values in zip(*threaded(prepared, list(frames)), strict=True)
     )
-    _require_both_labels(rows)
+    if not keep_unlabelled:
+        _require_both_labels(rows)
     notes += many_duplicates(summaries.values(), n_read)
     notes += stray_edges(joined, rows)
     return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows), mappings)
@@ -143,9 +146,13 @@ def many_duplicates(summaries: Iterable[FileSummary], n_read: int) -> list[str]:
 
 
 def prepare_rows(
-    frame: pl.DataFrame, schema: Schema, period: Period | None, edges: pl.DataFrame | None = None
+    frame: pl.DataFrame,
+    schema: Schema,
+    period: Period | None,
+    edges: pl.DataFrame | None = None,
+    keep_unlabelled: bool = False,
 ) -> tuple[Rows, FileSummary]:
-    rows, summary = prepare(frame, schema, edges=edges)
+    rows, summary = prepare(frame, schema, edges=edges, keep_unlabelled=keep_unlabelled)
     if not len(rows):
         raise RingfenceError("No row has a label. Fill in the labels, or leave the file out.")
     if not len(rows := within(rows, period)):

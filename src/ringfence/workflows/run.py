@@ -1,7 +1,6 @@
 """One training run over all banks' rows in this process, and what it leaves."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -13,7 +12,7 @@ from ringfence.bank.in_process import InProcess
 from ringfence.bank.liars import Rehearsal
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
-from ringfence.files import replacing
+from ringfence.files import write_together
 from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
 from ringfence.learn.fitting import Fitted
@@ -51,9 +50,7 @@ class Run:
         files = {f"{name}.model": model.to_bytes() for name, model in models.items()}
         files["report.json"] = msgspec.json.encode(self.report)
         files["report.html"] = render_report(self.report).encode()
-        with ExitStack() as pending:
-            for name, data in files.items():
-                pending.enter_context(replacing(Path(out, name))).write_bytes(data)
+        write_together(Path(out), files)
 
 
 def run_in_process(

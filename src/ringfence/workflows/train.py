@@ -99,7 +99,7 @@ def train(
     rehearsal = _rehearsal(liars, lie)
     if rehearsal and getattr(plan.checked_settings(), "bank_share", 1) < 1:
         raise RingfenceError("A rehearsal needs every liar in every round. Leave bank_share at 1.")
-    ledger = None if out is None else _ledger_in(Path(out))
+    ledger = None if out is None else ledger_in(Path(out))
     intake = take_in(banks, plan, simulate_banks, progress, edges, mapping)
     if start is not None:
         plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
@@ -111,7 +111,7 @@ def train(
     return run
 
 
-def _ledger_in(out: Path) -> Ledger:
+def ledger_in(out: Path) -> Ledger:
     if out.exists() and not out.is_dir():
         raise RingfenceError(f"--out names a folder, but {out} is a file. Choose another name.")
     ledger = Ledger(out / LEDGER_NAME)
