@@ -1,0 +1,1 @@
+"""The grid of `compare` on Spark: resampling on the workers, MLlib and `xgboost.spark`."""
