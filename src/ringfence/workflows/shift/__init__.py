@@ -1,0 +1,1 @@
+"""`ringfence shift`: its options, its two periods, and its report."""
