@@ -30,7 +30,8 @@ def shift(
     exact: o.Exact = False,
     colluders: o.Colluders = 1,
     since: Annotated[
-        o.Text, Option(help="Compare one file's rows from then on with those before.", metavar="TIME")
+        o.Text,
+        Option(help="Compare one file's rows from then on with those before.", metavar="TIME"),
     ] = None,
     period: Annotated[
         o.Text, Option(help="Only these times; END is left out.", metavar="START..END")

@@ -175,7 +175,7 @@ class Adversary:
 
     def _rows(self, half: int, samples: np.ndarray | float) -> np.ndarray:
         """(contest, side)"""
-        sampled = self._tables.rows[:, half] * np.reshape(samples, (-1, 1))
+        sampled = self._tables.rows[:, half] * (samples * self._panel.answering)[:, None]
         return self._contests.by_side(sampled[:, None, :, None])[..., 0].clip(1)
 
     def _n_cells(self, rows: np.ndarray, spend: float) -> int:

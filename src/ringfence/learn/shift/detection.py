@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from ringfence.errors import RingfenceError
-from ringfence.learn.census import LabelCounts
 from ringfence.learn.shift import correlation
 from ringfence.learn.shift.adversary import Adversary, Area
 from ringfence.learn.shift.correlation import Pair
@@ -47,11 +46,10 @@ def find_shift(
 
     `watch` is told how many of the `STAGES` are done.
     """
-    require_testable(len(training.federation.banks), len(training.federation.terms.shared_features))
+    n_features = sum(len(training.features(categories=kind)) for kind in (False, True))
+    require_testable(len(training.federation.banks), n_features)
     end = training.spent + spend
     watch(0)
-    if training.robust:  # a robust rule takes the banks' sizes from the first sum
-        training.ask(LabelCounts(spend=_FOR_SIZES * spend))
     panel = Panel(training, spend=_FOR_SIZES * spend)
     columns, n_banks = agree_on_bins(panel, share=spend), len(panel.banks)
     watch(1)
@@ -95,7 +93,7 @@ def require_testable(n_banks: int, n_features: int = 1) -> None:
             "for each, and test more banks in groups."
         )
     if not n_features:
-        raise RingfenceError("There is no feature that may be shared. Ignore fewer columns.")
+        raise RingfenceError("There is no feature to compare. Ignore fewer columns.")
 
 
 def _most_telling(tables: Tables, differs: Sequence[bool], pairs: Sequence[Pair]) -> list[int]:

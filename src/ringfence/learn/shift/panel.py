@@ -32,6 +32,10 @@ class Panel:
     def by_account(self) -> bool:
         return self.training.federation.terms.unit == "account"
 
+    @property
+    def answering(self) -> np.ndarray:
+        return np.array([bank not in self.silent for bank in self.banks])
+
     def noise(self, spend: float) -> float:
         """In one bank's answer of sensitivity 1."""
         return self.training.federation.noise(spend, 1)
@@ -52,17 +56,13 @@ class Panel:
         noises = np.array([deviation(federation, query, 1) for query in queries])
         values = np.zeros((len(queries), queries[0].size))
         for (bank, query), noise, out in zip(asked.items(), noises, values, strict=True):
-            if bank in answers and self._is_believed(bank, query, answers[bank], noise):
+            if bank not in answers:
+                self.silent.add(bank)
+            elif query.is_possible(answers[bank], noise):
                 out[:] = answers[bank] / ONE
             else:
-                self.silent.add(bank)
+                raise FederationError(f"{bank} gave an impossible answer. Leave it out.")
         return values, noises / ONE
-
-    def _is_believed(self, bank: str, query: Query, answer: np.ndarray, noise: float) -> bool:
-        possible = query.is_possible(answer, noise)
-        if not (possible or self.training.robust):
-            raise FederationError(f"{bank} gave an answer that no rows could give. Leave it out.")
-        return possible
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from ringfence.metrics import stability_index
+
 _REFITS = 6
 
 
@@ -57,15 +59,14 @@ def cramers_v(table: np.ndarray) -> float:
 
 
 def stability_indices(table: np.ndarray, noise: float = 0.0) -> np.ndarray:
-    """Each bank's population stability index against the others. An empty bin holds half a row.
+    """Each bank's population stability index against the others.
 
     Under noise, shares too small for the smaller side to see are taken to be equal.
     """
-    table = table[:, table.any(axis=0)]
     sides = np.array([table, table.sum(axis=0) - table])
     rows = sides.sum(axis=2, keepdims=True).clip(1)
-    ours, theirs = np.maximum(sides / rows, 0.5 / rows if not noise else noise / 2 / rows.min(0))
-    return ((ours - theirs) * np.log(ours / theirs)).sum(axis=1)
+    sides = np.maximum(sides, noise / 2 * rows / rows.min(axis=0))
+    return np.array([stability_index(theirs, ours) for ours, theirs in zip(*sides, strict=True)])
 
 
 class Contrast(NamedTuple):

@@ -57,7 +57,10 @@ class ShiftReport(Findings, frozen=True, kw_only=True):
         )
 
     def save(self, out: str | PathLike[str]) -> None:
-        files = {"report.json": msgspec.json.encode(self), "report.html": render_page(self).encode()}
+        files = {
+            "report.json": msgspec.json.encode(self),
+            "report.html": render_page(self).encode(),
+        }
         write_together(Path(out), files)
 
 

@@ -57,7 +57,9 @@ def shift(
     if len(named) == 1:
         periods = Periods.parse(roles, period=period, against=against, since=since)
     elif since is not None or against is not None:
-        raise RingfenceError("--since and --against compare two periods of one file. Give just one.")
+        raise RingfenceError(
+            "--since and --against compare two periods of one file. Give just one."
+        )
     else:
         require_testable(len(named))
         periods, plan = None, replace(plan, period=parse_period(period, roles))
@@ -79,9 +81,11 @@ def shift(
     return report
 
 
-def compare_banks(federation: Federation, plan: Plan, progress: Progress) -> Findings:
+def compare_banks(
+    federation: Federation, plan: Plan, progress: Progress, left_out: tuple[int, ...] = ()
+) -> Findings:
     """The coordinator's whole part, the same over any runner."""
-    training = Training(federation=federation, seed=plan.seed)
+    training = Training(federation=federation, seed=plan.seed, left_out=left_out)
     return find_shift(training, watch=lambda done: progress(TASK, done, STAGES))
 
 
@@ -95,7 +99,10 @@ def _compare(
 ) -> ShiftReport:
     terms = plan.terms(sides, intake.schema)
     require_testable(len(sides), len(terms.shared_features))
+    # Periods are cut by the clock, so of course it tells them apart.
+    clock = (i for i, feature in enumerate(terms.schema.features) if feature.source == "clock")
+    left_out = tuple(clock) if len(intake.rows) == 1 else ()
     runner = InProcess(sides, terms)
     with runner.charged_to(ledger):
-        findings = compare_banks(runner.federation, plan, progress)
+        findings = compare_banks(runner.federation, plan, progress, left_out)
     return build_report(findings, terms, runner.answered[terms.banks[0]], intake, values)
