@@ -10,9 +10,20 @@ if TYPE_CHECKING:
     from ringfence.models.model import Model, load
     from ringfence.workflows.evaluate import evaluate
     from ringfence.workflows.run import Run
+    from ringfence.workflows.shift.run import shift
     from ringfence.workflows.train import train
 
-__all__ = ["Model", "RingfenceError", "Run", "evaluate", "export", "load", "split", "train"]
+__all__ = [
+    "Model",
+    "RingfenceError",
+    "Run",
+    "evaluate",
+    "export",
+    "load",
+    "shift",
+    "split",
+    "train",
+]
 
 # Each name is imported when first used, so that `ringfence --help` does not wait for Numba.
 _HOMES = {
@@ -22,6 +33,7 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "export": "models.export",
     "load": "models.model",
+    "shift": "workflows.shift.run",
     "split": "data.splitting",
     "train": "workflows.train",
 }

@@ -1,5 +1,6 @@
 """Real FLARE processes on loopback."""
 
+import json
 import os
 import re
 import shutil
@@ -111,6 +112,18 @@ def test_a_killed_coordinator_resumes_at_no_cost_and_a_private_run_outlasts_a_ba
     assert (code, "did not get the model: west" in printed) == (0, True), printed
     assert hosts.kits["north"].ledger.spent("north").epsilon == 1
     assert ringfence.load(hosts.kits["north"].runs / "latest/north.model").record.protection.dropped
+
+
+def test_a_shift_test_finds_like_banks_alike(hosts):
+    job(hosts.folder)
+    command = ("consortium", "shift", hosts.coordinator.folder, "job.toml", "--out", "shift")
+    hosts.launch("train", *command)
+    code, printed = hosts.outcome()
+    assert code == 0, printed
+    report = json.loads((hosts.folder / "shift/report.json").read_text())
+    assert (report["dropped"], len(report["banks"])) == ([], 3)
+    assert report["auc_before"] == pytest.approx(0.5, abs=0.1)
+    assert hosts.kits["south"].ledger.answers(hosts.latest.folder.name, "south")
 
 
 def test_a_job_against_a_banks_policy_is_refused(hosts):

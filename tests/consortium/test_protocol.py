@@ -25,6 +25,7 @@ from ringfence.consortium.provisioning import make_keys, make_kits
 from ringfence.learn.sketch import GridCounts
 from ringfence.models.model import Model
 from ringfence.privacy.keys import Identity
+from ringfence.workflows.report import disclosures
 
 QUICK = 'model = "logistic"\n'
 
@@ -384,3 +385,53 @@ def test_an_expired_certificate_is_a_clear_refusal(world):
 def test_a_bad_job_file_gets_a_message(tmp_path, text, message):
     with pytest.raises(ringfence.RingfenceError, match=message):
         job(tmp_path, text=text).terms(NAMES)
+
+
+def shift_test(world, training=""):
+    """South keeps its amounts in another unit."""
+    path = world.folder / "south.csv"
+    pl.read_csv(path).with_columns(pl.col("amount") * 100).write_csv(path)
+    wanted = world.begin(training).checkpoint.order.job.shift_test()
+    world.checkpoint = Checkpoint.create(world.coordinator, wanted)
+    return world
+
+
+def test_an_exact_shift_test_needs_the_second_opt_in_and_equals_the_in_process_one(world):
+    assert "second opt-in" in shift_test(world, "exact = true").run().message
+    assert not any(kit.ledger.debits() for kit in world.kits.values())
+    for kit in world.kits.values():
+        set_policy(kit, allow_exact_single_answers="true")
+    assert world.run().state == "done"
+    files = [world.folder / f"{name}.csv" for name in NAMES]
+    found, expected = (
+        world.checkpoint.shift_report,
+        ringfence.shift(files, label="fraud", exact=True),
+    )
+    assert found.dropped == ("amount",)
+    assert (found.banks, found.features) == (expected.banks, expected.features)
+    assert found.left_each_bank == expected.left_each_bank
+
+
+def test_a_private_shift_test_waits_for_a_bank_and_is_paid_for_once(world):
+    shift_test(world).silence("west", after=8)
+    assert world.run().state == "waiting"
+    world.restart()
+    assert world.run().state == "done"
+    report = world.checkpoint.shift_report
+    assert (report.dropped, report.silent, report.confidential) == (("amount",), (), False)
+    assert world.spent() == [1, 1, 1]
+    asked = world.kits["west"].ledger.answers(world.checkpoint.folder.name, "west")
+    assert report.left_each_bank == disclosures(asked)
+    page = (world.checkpoint.folder / "report.html").read_text()
+    assert PLANTED not in page and "until 1 feature is dropped" in page
+
+
+def test_a_job_file_can_drop_shifted_columns(world):
+    shift_test(world).begin(QUICK + 'drop_shifted = true\nimbalance = "undersample"')
+    assert world.run().state == "done"
+    assert world.checkpoint.shift_report.dropped == ("amount",)
+    shared, rows = (
+        ringfence.load(world.checkpoint.model_file),
+        pl.read_csv(world.folder / "west.csv"),
+    )
+    assert shared.score_table(rows).equals(shared.score_table(rows.with_columns(amount=1.0)))

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from ringfence.cli import consortium, scoring, serving, training
+from ringfence.cli import consortium, scoring, serving, shift, training
 from ringfence.errors import RingfenceError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.add_typer(training.commands)
 app.add_typer(scoring.commands)
+app.add_typer(shift.commands)
 app.add_typer(consortium.operator, name="consortium")
 app.add_typer(consortium.member, name="bank")
 app.add_typer(serving.commands)

@@ -18,7 +18,7 @@ member = typer.Typer(help="Take part in a consortium as one bank.", no_args_is_h
 KitFolder = Annotated[Path, Argument(help="A folder from `consortium init`.", metavar="KIT")]
 
 
-def _flare_kit(folder: Path, role: "Role") -> "Kit":
+def flare_kit(folder: Path, role: "Role") -> "Kit":
     from ringfence.consortium.kits import Kit, require_flare
 
     require_flare()
@@ -55,7 +55,7 @@ def init(
 @operator.command("start", epilog="Example: ringfence consortium start kits/coordinator")
 def start_coordinator(kit: KitFolder) -> None:
     """Run the coordinator until it is stopped."""
-    opened = _flare_kit(kit, "coordinator")
+    opened = flare_kit(kit, "coordinator")
     from ringfence.consortium import hosts
 
     hosts.start_coordinator(opened)
@@ -68,7 +68,7 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on with its unfinished run.")] = False,
 ) -> None:
     """Run a job file across the banks."""
-    opened = _flare_kit(kit, "coordinator")
+    opened = flare_kit(kit, "coordinator")
     from ringfence.cli import display
     from ringfence.consortium.jobs import read_job
     from ringfence.consortium.operating import run_job
@@ -87,7 +87,7 @@ def train(
 @operator.command(epilog="Example: ringfence consortium status kits/coordinator")
 def status(kit: KitFolder) -> None:
     """Show the members and the runs."""
-    opened = _flare_kit(kit, "coordinator")
+    opened = flare_kit(kit, "coordinator")
     from ringfence.cli.display import print_table, privacy_of
     from ringfence.consortium.checkpoints import Checkpoint
     from ringfence.consortium.operating import connected_banks
@@ -99,7 +99,7 @@ def status(kit: KitFolder) -> None:
             (
                 order.terms.run,
                 f"{order.created:%Y-%m-%d %H:%M}",
-                order.job.plan.model,
+                order.job.plan.model if order.job.trains else "shift test",
                 privacy_of(order.terms.budget),
                 _state(status, live=live),
             )
@@ -143,7 +143,7 @@ def start_bank(
     ] = None,
 ) -> None:
     """Answer the coordinator, within the bank's policy, until stopped."""
-    opened = _flare_kit(kit, "bank")
+    opened = flare_kit(kit, "bank")
     from ringfence.consortium import hosts
 
     hosts.start_bank(opened, data, out, edges, mapping)

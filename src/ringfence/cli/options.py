@@ -25,6 +25,11 @@ Account = Annotated[Text, _column("Each row's account, which ε then protects as
 Counterparty = Annotated[Text, _column("Who was paid.")]
 LabelDelay = Annotated[Text, _column("How long until a label is known, such as 7d.", "TIME")]
 
+Epsilon = Annotated[float | None, Option(help="The privacy budget of the whole run.  [default: 1]")]
+Delta = Annotated[float | None, Option(help="Its δ.  [default: 1e-6]")]
+Exact = Annotated[bool, Option("--exact", help="No noise, and so no ε.")]
+Colluders = Annotated[int, Option(help="Banks that may side with the coordinator.")]
+
 Seed = Annotated[int, Option(help="Fixes folds and samples. Noise never follows it.")]
 OutFolder = Annotated[Path, Option(help="The folder to write to.", metavar="DIR")]
 AlertBudget = Annotated[float, Option(help="The share of rows that can be looked at.")]

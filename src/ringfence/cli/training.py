@@ -87,12 +87,10 @@ def train(
     start: Annotated[
         Path | None, Option(help="A neural model to go on training from.", metavar="MODEL")
     ] = None,
-    epsilon: Annotated[
-        float | None, Option(help="The privacy budget of the whole run.  [default: 1]")
-    ] = None,
-    delta: Annotated[float | None, Option(help="Its δ.  [default: 1e-6]")] = None,
-    exact: Annotated[bool, Option("--exact", help="Masks, but no noise and no ε.")] = False,
-    colluders: Annotated[int, Option(help="Banks that may side with the coordinator.")] = 1,
+    epsilon: o.Epsilon = None,
+    delta: o.Delta = None,
+    exact: o.Exact = False,
+    colluders: o.Colluders = 1,
     aggregate: Annotated[
         str,
         Option(

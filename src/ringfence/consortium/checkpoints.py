@@ -17,6 +17,7 @@ from ringfence.errors import FederationError
 from ringfence.federation.terms import Terms
 from ringfence.files import replacing
 from ringfence.privacy.keys import RunKey, SignedKey
+from ringfence.workflows.shift.report import ShiftReport
 
 # "waiting": the run lacks a bank, and can go on once it is back.
 State = Literal["starting", "running", "waiting", "failed", "done"]
@@ -77,6 +78,10 @@ class Checkpoint:
     @property
     def model_file(self) -> Path:
         return self.folder / "shared.model"
+
+    @property
+    def shift_report(self) -> ShiftReport:
+        return msgspec.json.decode((self.folder / "report.json").read_bytes(), type=ShiftReport)
 
     @property
     def has_answers(self) -> bool:

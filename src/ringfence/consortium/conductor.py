@@ -5,12 +5,17 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from ringfence.bank.coordinator import Coordinator
+from ringfence.bank.registry import decode_request
 from ringfence.consortium.calls import Heard, Line, call
 from ringfence.consortium.checkpoints import Checkpoint, State, Status
 from ringfence.consortium.messages import Ask, Finish, Join, Meet, Message
 from ringfence.errors import FederationError, RingfenceError
+from ringfence.learn.shift.findings import Findings
 from ringfence.privacy.keys import SignedKey
+from ringfence.privacy.ledger import Answered
 from ringfence.workflows.fitting import fit_shared, shared_model, watching
+from ringfence.workflows.shift.report import build_report
+from ringfence.workflows.shift.run import compare_banks
 
 _RESERVE = 0.01  # of the budget, for a retry of the very last sum
 
@@ -29,12 +34,13 @@ class Conductor:
         self._job, self._terms = order.job, order.terms
         self._present = set(checkpoint.remaining())
         self._round_trips = 0
+        self._answered: list[Answered] = []  # by one bank, for a shift test's report
 
     def run(self) -> None:
         """Start or resume the run. However it ends, the checkpoint's status says so."""
         with self._checkpoint.claimed():
             try:
-                self._report("done", message=self._train())
+                self._report("done", message=self._conduct())
             except _AbsentError as error:
                 self._report("waiting", message=str(error))
             except RingfenceError as error:
@@ -43,16 +49,28 @@ class Conductor:
                 self._report("failed", message=f"The coordinator failed ({type(error).__name__}).")
                 raise
 
-    def _train(self) -> str:
-        plan, key = self._job.plan, self._checkpoint.key
-        keys = self._gather_keys()
+    def _conduct(self) -> str:
+        key, keys = self._checkpoint.key, self._gather_keys()
         self._to_all(Meet(keys, key.public))
-        federation = Coordinator(self._terms, self._deliver, key, keys, reserve=_RESERVE)
+        reserve = _RESERVE * self._job.survives_dropouts
+        federation = Coordinator(self._terms, self._deliver, key, keys, reserve=reserve)
+        if self._job.trains:
+            return self._train(federation)
+        self._keep_shift_report(compare_banks(federation, self._job.plan, self._progress))
+        return ""
 
-        def progress(_: str, done: int, total: int) -> None:
-            self._report("running", done=done, total=total)
+    def _keep_shift_report(self, findings: Findings) -> None:
+        """It holds each bank's own counts, so it is not sent to the others."""
+        build_report(findings, self._terms, self._answered).save(self._checkpoint.folder)
 
-        found = fit_shared(federation, plan, watching(progress, "Training together"))
+    def _progress(self, task: str, done: int, total: int) -> None:
+        self._report("running", done=done, total=total)
+
+    def _train(self, federation: Coordinator) -> str:
+        plan = self._job.plan
+        found = fit_shared(federation, plan, watching(self._progress, self._job.task))
+        if found.shift is not None:
+            self._keep_shift_report(found.shift)
         federation.flush()
         model = shared_model(found, self._terms.schema, plan)
         model.save(self._checkpoint.model_file)
@@ -77,10 +95,20 @@ class Conductor:
         number, self._round_trips = self._round_trips, self._round_trips + 1
         stored = self._checkpoint.recall(number, requests)
         answers = self._ask({b: Ask(r) for b, r in requests.items() if b in self._present})
-        if stored is not None:
-            return stored
-        self._checkpoint.keep(number, requests, answers)
+        if stored is None:
+            self._checkpoint.keep(number, requests, answers)
+        else:
+            answers = stored
+        if self._job.plan.drop_shifted and answers:
+            self._note(requests[min(answers)], answers[min(answers)])
         return answers
+
+    def _note(self, message: bytes, answer: bytes) -> None:
+        """What the bank's own ledger will say, for the report."""
+        request = decode_request(message)
+        spend = getattr(request.query, "spend", 0.0) if self._terms.budget else 0.0
+        name = type(request.query).__name__
+        self._answered.append(Answered(request.number, name, spend, b"", "", len(answer)))
 
     def _to_all(self, message: Message, *, needs_all: bool = False) -> dict[str, bytes]:
         return self._ask(dict.fromkeys(sorted(self._present), message), needs_all=needs_all)
@@ -92,8 +120,7 @@ class Conductor:
         tolerable = robust and len(self._terms.banks) - len(answers) <= self._terms.faulty
         if refusals and not tolerable:
             raise FederationError("\n".join(map(str, refusals)))
-        # Two exact sums over different banks would differ by a single bank's answer.
-        can_go_on = tolerable or (self._terms.budget is not None and not robust and not needs_all)
+        can_go_on = tolerable or (self._job.survives_dropouts and not robust and not needs_all)
         if (absent := messages.keys() - answers.keys()) and not (can_go_on and len(answers) > 1):
             raise _AbsentError(absent)
         self._present = set(answers)

@@ -1,6 +1,5 @@
 """The job file: what a consortium's members have agreed to train."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,13 +8,17 @@ import msgspec
 from ringfence.data.inference import declared_schema
 from ringfence.data.roles import resolve_roles
 from ringfence.data.schema import Schema
+from ringfence.data.toml_files import read_toml
 from ringfence.errors import RingfenceError
 from ringfence.federation.rules import Rule
 from ringfence.federation.terms import Terms
+from ringfence.learn.imbalance import Strategy
+from ringfence.learn.shift.detection import require_testable
 from ringfence.learn.thresholds import Tuning
 from ringfence.models.record import Goal
 from ringfence.workflows.graphs import with_graph_roles
-from ringfence.workflows.plan import Plan, choose_budget, parse_period
+from ringfence.workflows.plan import Plan, choose_budget, parse_moment, parse_period
+from ringfence.workflows.shift.run import TASK
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
 
@@ -44,6 +47,9 @@ class _Training(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     aggregate: Rule = "sum"
     faulty: int | None = None
     period: str | None = None
+    test_from: Any = None  # text, a number, or one of TOML's own dates
+    imbalance: Strategy = "none"
+    drop_shifted: bool = False
     tune: Goal = "f1"
     alert_budget: float = 0.01
     review_cost: float = 5.0
@@ -54,6 +60,33 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     plan: Plan
     banks: tuple[str, ...]  # none named means all members
     patience: Patience
+    trains: bool = True  # or else it is only a shift test
+
+    def shift_test(self) -> "Job":
+        """The test of the rows and columns that this job would train on, at the same ε."""
+        plan = self.plan
+        testing = Plan(
+            roles=plan.roles,
+            budget=plan.budget,
+            colluders=plan.colluders,
+            period=plan.period,
+            test_from=plan.test_from,
+            seed=plan.seed,
+            drop_shifted=True,
+        )
+        return Job(plan=testing, banks=self.banks, patience=self.patience, trains=False)
+
+    @property
+    def task(self) -> str:
+        return "Training together" if self.trains else TASK
+
+    @property
+    def survives_dropouts(self) -> bool:
+        """Two exact sums over different banks would differ by a single bank's answer.
+
+        A shift test is about each bank, and so needs them all.
+        """
+        return self.plan.budget is not None and self.trains
 
     @property
     def schema(self) -> Schema:
@@ -63,13 +96,16 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
         banks = self.banks or members
         if len(set(banks)) < max(len(banks), 2) or not set(banks) <= set(members):
             raise RingfenceError(f"A job's banks must be two or more of: {', '.join(members)}.")
-        return self.plan.terms(banks, self.schema)
+        terms = self.plan.terms(banks, self.schema)
+        if self.plan.drop_shifted:
+            require_testable(len(banks), len(terms.shared_features))
+        return terms
 
 
 def read_job(path: Path) -> Job:
     try:
-        return _to_job(tomllib.loads(path.read_text("utf-8-sig")))
-    except (OSError, ValueError, msgspec.ValidationError, RecursionError) as error:
+        return _to_job(read_toml(path))
+    except (ValueError, msgspec.ValidationError) as error:
         raise RingfenceError(f"Cannot use the job file {path}: {error}") from None
 
 
@@ -77,7 +113,7 @@ def _to_job(settings: dict[str, Any]) -> Job:
     training = msgspec.convert(settings.pop("training", {}), _Training)
     patience = msgspec.convert(settings.pop("patience", {}), Patience)
     roles = with_graph_roles(resolve_roles(None, **settings), training.link, ())
-    if not roles.types:
+    if not roles.declared():
         raise RingfenceError('List the features under [types], as in amount = "number".')
     plan = Plan(
         roles=roles,
@@ -95,5 +131,8 @@ def _to_job(settings: dict[str, Any]) -> Job:
         device=training.device,
         links=training.link,
         relations=tuple(name.casefold() for name in training.relations),
+        imbalance=training.imbalance,
+        test_from=parse_moment(training.test_from, roles, "test_from"),
+        drop_shifted=training.drop_shifted,
     )
     return Job(plan=plan, banks=training.banks, patience=patience)

@@ -1,4 +1,4 @@
-"""`ringfence consortium train` and `status`: the operator's view, from the coordinator's host."""
+"""`ringfence consortium train`, `shift` and `status`: the operator's view of the runs."""
 
 import io
 import time
@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
@@ -27,17 +28,16 @@ def run_job(
     """Run the job to its end. What goes wrong is a `FederationError`, and can be resumed."""
     checkpoint = _unfinished(kit, job) if resume else Checkpoint.create(kit, job)
     while checkpoint.is_live:  # only the command was interrupted, and the run went on
-        progress("Training together", checkpoint.status.round, checkpoint.status.of)
+        progress(job.task, checkpoint.status.round, checkpoint.status.of)
         time.sleep(_POLL)
     if checkpoint.status.state == "done":
         return checkpoint
-    private = checkpoint.order.terms.budget is not None
     with _connected(kit, _STARTING_UP) as flare:
         patience, stuck_at = _STARTING_UP if not resume else job.patience.comeback, -1
         while True:
             needed = checkpoint.remaining()
             present = _wait_for(flare, needed, patience, progress)
-            if len(present) < (2 if private and resume else len(needed)):
+            if len(present) < (2 if job.survives_dropouts and resume else len(needed)):
                 absent = ", ".join(sorted(set(needed) - set(present)))
                 raise _stopped(checkpoint, f"These banks are not connected: {absent}.")
             status = _attempt(flare, checkpoint, present, progress)
@@ -56,7 +56,7 @@ def connected_banks(kit: Kit) -> list[str]:
 def _unfinished(kit: Kit, job: Job) -> Checkpoint:
     for checkpoint in reversed(Checkpoint.all_in(kit)):
         order = checkpoint.order
-        if (order.job.plan, order.job.banks) == (job.plan, job.banks):
+        if msgspec.structs.replace(order.job, patience=job.patience) == job:
             if checkpoint.status.state != "done":
                 return checkpoint
             break
@@ -85,7 +85,7 @@ def _connected(kit: Kit, timeout: float) -> Iterator[Session]:
     except (*unreachable, api_spec.AuthenticationError) as error:
         raise FederationError(
             f"The coordinator at {kit.about.address} does not answer. Start it with `ringfence "
-            "consortium start`. If it stopped during a run, go on with `train --resume`."
+            "consortium start`. If it stopped during a run, repeat this with --resume."
         ) from error
 
 
@@ -114,15 +114,16 @@ def _attempt(
     flare: Session, checkpoint: Checkpoint, banks: list[str], progress: Progress
 ) -> Status:
     checkpoint.report(Status())
+    task = checkpoint.order.job.task
     with TemporaryDirectory() as scratch:
         write_flare_job(Path(scratch, "job"), checkpoint.folder.name, banks)
         flare_job = flare.submit_job(str(Path(scratch, "job")))
     ended, asked_at = False, time.monotonic()
     while (status := checkpoint.status).state in ("starting", "running") and not ended:
-        progress("Training together", status.round, status.of)
+        progress(task, status.round, status.of)
         time.sleep(_POLL)
         if time.monotonic() - asked_at > 2:
             ended = (flare.get_job_status(flare_job) or "").startswith("FINISHED")
             asked_at = time.monotonic()
-    progress("Training together", int(status.state == "done"), 1)
+    progress(task, int(status.state == "done"), 1)
     return status

@@ -160,7 +160,7 @@ def choose_budget(*, epsilon: float | None, delta: float | None, exact: bool) ->
     return None if exact else Budget(**given)
 
 
-def parse_period(text: str | None, roles: Roles) -> Period | None:
+def parse_period(text: str | None, roles: Roles, option: str = "--period") -> Period | None:
     """From `START..END`, where END is the first moment left out."""
     if text is None:
         return None
@@ -170,12 +170,12 @@ def parse_period(text: str | None, roles: Roles) -> Period | None:
         start = end = math.nan
     if not start < end:
         raise RingfenceError(
-            f"--period must be two times in order, such as 2024-01-01..2024-04-01. Got {text!r}."
+            f"{option} must be two times in order, such as 2024-01-01..2024-04-01. Got {text!r}."
         )
     return start, end
 
 
-def parse_test_from(text: str | float | None, roles: Roles) -> float | None:
+def parse_moment(text: str | float | None, roles: Roles, option: str) -> float | None:
     if text is None:
         return None
     try:
@@ -183,5 +183,5 @@ def parse_test_from(text: str | float | None, roles: Roles) -> float | None:
     except (ValueError, WrongTypeError):
         start = math.nan
     if math.isnan(start):
-        raise RingfenceError(f"--test-from must be a time, such as 2024-07-01. Got {text!r}.")
+        raise RingfenceError(f"{option} must be a time, such as 2024-07-01. Got {text!r}.")
     return start

@@ -24,8 +24,8 @@ from ringfence.workflows.plan import (
     Progress,
     choose_budget,
     no_progress,
+    parse_moment,
     parse_period,
-    parse_test_from,
 )
 from ringfence.workflows.resuming import packed_start
 from ringfence.workflows.run import Run, run_in_process
@@ -91,7 +91,7 @@ def train(
         device=device,
         links=links,
         imbalance=imbalance,
-        test_from=parse_test_from(test_from, roles),
+        test_from=parse_moment(test_from, roles, "--test-from"),
         drop_shifted=drop_shifted,
     )
     if ALGORITHMS[model].neural:
