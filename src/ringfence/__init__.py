@@ -8,15 +8,18 @@ if TYPE_CHECKING:
     from ringfence.errors import RingfenceError
     from ringfence.models.export import export
     from ringfence.models.model import Model, load
+    from ringfence.workflows.compare.run import Comparison, compare
     from ringfence.workflows.evaluate import evaluate
     from ringfence.workflows.run import Run
     from ringfence.workflows.shift.run import shift
     from ringfence.workflows.train import train
 
 __all__ = [
+    "Comparison",
     "Model",
     "RingfenceError",
     "Run",
+    "compare",
     "evaluate",
     "export",
     "load",
@@ -27,9 +30,11 @@ __all__ = [
 
 # Each name is imported when first used, so that `ringfence --help` does not wait for Numba.
 _HOMES = {
+    "Comparison": "workflows.compare.run",
     "Model": "models.model",
     "RingfenceError": "errors",
     "Run": "workflows.run",
+    "compare": "workflows.compare.run",
     "evaluate": "workflows.evaluate",
     "export": "models.export",
     "load": "models.model",

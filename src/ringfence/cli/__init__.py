@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from ringfence.cli import consortium, scoring, serving, shift, training
+from ringfence.cli import compare, consortium, scoring, serving, shift, training
 from ringfence.errors import RingfenceError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold rows
 )
 app.add_typer(training.commands)
+app.add_typer(compare.commands)
 app.add_typer(scoring.commands)
 app.add_typer(shift.commands)
 app.add_typer(consortium.operator, name="consortium")
