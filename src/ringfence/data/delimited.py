@@ -31,19 +31,28 @@ _excel_hint = re.compile(r'"?sep=(.)"?[,;]*\r?\n', re.IGNORECASE)
 
 def read_grid(text: str) -> tuple[pl.DataFrame, str]:
     """All the cells as text, null where empty, and the separator that parts them."""
-    if hint := _excel_hint.match(text):
-        text = "\n" + text[hint.end() :]  # the blank line keeps the line numbers true
-    head = text[:_HEAD_CHARACTERS]
-    separator = hint[1] if hint else _separator(head)
-    rows = _head_rows(head, separator)
+    separator, rows = find_shape(text)
     if not any(map(filled, rows)):
         return pl.DataFrame(), separator
-    start = first_table_row(rows)
-    require_few_columns(len(rows[start]))
+    text, start = _without_hint(text), first_table_row(rows)
     grid = _read_regular(text, separator, len(rows[start]))
     if grid is None:
         grid = _from_rows(_even_rows(text, separator, start, rows[start]), len(rows[start]))
     return grid, separator
+
+
+def find_shape(text: str) -> tuple[str, list[list[str]]]:
+    """The separator and the first rows. The beginning of the text is enough for that."""
+    hint, head = _excel_hint.match(text), _without_hint(text[:_HEAD_CHARACTERS])
+    separator = hint[1] if hint else _separator(head)
+    if rows := _head_rows(head, separator):
+        require_few_columns(len(rows[first_table_row(rows)]))
+    return separator, rows
+
+
+def _without_hint(text: str) -> str:
+    hint = _excel_hint.match(text)
+    return "\n" + text[hint.end() :] if hint else text  # the blank line keeps line numbers true
 
 
 def _reader(text: str, separator: str, *, strict: bool = False) -> "Reader":

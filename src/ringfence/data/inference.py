@@ -68,6 +68,9 @@ def declared_schema(roles: Roles) -> Schema:
 
 def _agreed_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
     schema = declared_schema(roles)
+    for name in roles.ignore:
+        if fold(name) not in map(fold, roles.declared()):
+            _require_somewhere(frames, name, " for --ignore")
     for bank, frame in frames.items():
         with blaming(bank):
             for name in (feature.name for feature in schema.features if feature.source == "column"):
@@ -103,8 +106,12 @@ def _require_named_columns_exist(frames: Mapping[str, pl.DataFrame], roles: Role
     tables = ((f" for [{table}]", getattr(roles, table)) for table in DECLARATIONS)
     for purpose, names in ((" for --ignore", roles.ignore), *tables):
         for name in names:
-            if not any(name in header(frame) for frame in frames.values()):
-                header(next(iter(frames.values()))).find(name, purpose)
+            _require_somewhere(frames, name, purpose)
+
+
+def _require_somewhere(frames: Mapping[str, pl.DataFrame], name: str, purpose: str) -> None:
+    if not any(name in header(frame) for frame in frames.values()):
+        header(next(iter(frames.values()))).find(name, purpose)
 
 
 def _spellings(frames: Iterable[pl.DataFrame]) -> dict[str, str]:

@@ -10,6 +10,7 @@ import polars as pl
 from ringfence.data.layout import require_few_columns
 from ringfence.errors import RingfenceError
 
+_key_end = re.compile(r'(?<!\\)"\s*:')
 _between_records = re.compile(r"[\s,]*")
 
 
@@ -27,6 +28,11 @@ def read_records(text: str) -> pl.DataFrame:
         return pl.DataFrame({name: from_values(values) for name, values in columns.items()})
     except UnicodeError:
         raise RingfenceError("Some text has half of a \\u escape pair. Export it again.") from None
+
+
+def require_few_keys(head: str) -> None:
+    """Count the first object's keys without parsing it, as it may go on for ever."""
+    require_few_columns(len(_key_end.findall(head.partition("}")[0])))
 
 
 def from_values(values: list[Any]) -> pl.Series:

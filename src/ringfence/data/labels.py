@@ -102,7 +102,8 @@ def _is_slip(word: str, meant: str) -> bool:
     if meant in LOAN_CLASSES:
         return likeness >= 0.75
     in_series = re.sub(r"[\W_]\w{1,3}$", "", word) == re.sub(r"[\W_]\w{1,3}$", "", meant)
-    return likeness == 1 or (likeness >= 0.85 and not in_series and word[:-1] != meant[:-1])
+    is_close = likeness >= 0.85 and abs(len(letters) - len(meant_letters)) <= 1
+    return likeness == 1 or (is_close and not in_series and word[:-1] != meant[:-1])
 
 
 def _declared_classes(roles: Roles) -> set[str | None]:

@@ -24,7 +24,7 @@ _figure = re.compile(r"[-+($€£ ]*[.,]?[0-9][0-9.,:/T' -]*([eE][+-]?[0-9]+)?[ 
 def require_few_columns(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise RingfenceError(
-            f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"The table has {n_columns:,} columns or more, and the limit is {MAX_COLUMNS:,}. "
             "Keep one row a payment or customer, and only the columns to learn from."
         )
 
@@ -67,7 +67,7 @@ def table_from_grid(grid: pl.DataFrame, source: object) -> pl.DataFrame:
         _log.warning("%s: skipped %d line(s) above the header.", source, start)
     names = grid.row(start)
     body = _without_rows_equal_to(grid.slice(start + 1), names, source)
-    return _without_total(_named(body, names), source)
+    return _without_total(_named(_without_units(body, source), names), source)
 
 
 def _without_empty_rows(grid: pl.DataFrame) -> pl.DataFrame:
@@ -90,13 +90,35 @@ def _without_rows_equal_to(body: pl.DataFrame, names: Row, source: object) -> pl
     return body.filter(~repeats)
 
 
+def _without_units(body: pl.DataFrame, source: object) -> pl.DataFrame:
+    """A row of units has words above columns of figures, and nothing that any other row has."""
+    if body.height < 3 or _has_figures(first := body.row(0)):
+        return body
+    rest = body.slice(1)
+    cells = [(c, below) for c, below in zip(first, rest, strict=True) if _says_something(c)]
+    n_over_figures = sum(_are_figures(below) for _, below in cells)
+    if n_over_figures < max(1, len(cells) / 2) or any((below == c).any() for c, below in cells):
+        return body
+    _log.warning("%s: skipped a row of units or notes below the header.", source)
+    return rest
+
+
+def _says_something(cell: str | None) -> bool:
+    return (cell or "").strip().lower() not in ("", *GAP_WORDS)
+
+
+def _are_figures(cells: pl.Series) -> bool:
+    head = [cell for cell in cells.head(HEAD_ROWS) if _says_something(cell)]
+    return bool(head) and all(_has_figures([cell]) for cell in head)
+
+
 def _has_figures(row: Row) -> bool:
     return any(_figure.fullmatch(cell) for cell in filled(row))
 
 
 def _is_header(head: Sequence[Row]) -> bool:
     """The first row is data if it has figures just where the rows below have them."""
-    if not _has_figures(head[0]) or _counts_upwards(filled(head[0])):
+    if not _has_figures(head[0]) or counts_upwards(filled(head[0])):
         return True
     return any(
         _has_figures([name]) != _has_figures(below)
@@ -105,7 +127,7 @@ def _is_header(head: Sequence[Row]) -> bool:
     )
 
 
-def _counts_upwards(cells: list[str]) -> bool:
+def counts_upwards(cells: list[str]) -> bool:
     """As the names that pandas gives to a bare array's columns do."""
     return len(cells) > 2 and all(
         a.isdecimal() and len(a) < 6 and b == str(int(a) + 1) for a, b in pairwise(cells)

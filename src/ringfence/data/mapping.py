@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -69,17 +68,20 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def convert_value(self, value: Any) -> Any:
         """`convert` for one value. What it cannot read is left for the schema to refuse."""
-        with suppress(WrongTypeError, ValueError, TypeError):
+        bare = value.replace("%", "") if self.percent and isinstance(value, str) else value
+        try:
             if self.spellings and (word := canonical_text(value)) in self.spellings:
                 return self.spellings[word]
-            if self.scales:
-                bare = value.replace("%", "") if self.percent and isinstance(value, str) else value
-                number = read_float(bare)
-                self._require_unconverted([abs(number)])
-                return number * self.times / self.over
-            if self.serial_dates and (moment := serial_moment(read_float(value))) is not None:
-                return str(np.datetime64(moment, "us"))
-        return value
+            if not (self.scales or self.serial_dates):
+                return value
+            number = read_float(bare)
+        except (WrongTypeError, ValueError, TypeError):
+            return value
+        if self.serial_dates:
+            moment = serial_moment(number)
+            return value if moment is None else str(np.datetime64(moment, "us"))
+        self._require_unconverted([abs(number)])
+        return None if math.isnan(number) else number * self.times / self.over
 
     def numbers(self, cells: pl.Series) -> pl.Series:
         """The cells that are quantities, in the bank's own unit."""

@@ -1,6 +1,7 @@
 """A bank's mapping file, and what it means under an agreed schema."""
 
 import math
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from os import PathLike
@@ -82,6 +83,7 @@ def to_rule(agreed: str, entry: Entry, declared: Declarations) -> Rule:
         return Rule(agreed=agreed, own=own)
     serial_dates = fold(entry.unit or "") in (SERIAL_DATES, SERIAL_DATES + "s")
     ratio = Fraction(1) if serial_dates else _ratio(agreed, entry, declared)
+    _require_agreed_values(agreed, entry, declared)
     # An agreed code is no quantity, so it keeps its value in any unit.
     codes = declared.get("special", agreed, ()) if ratio != 1 else ()
     return Rule(
@@ -115,6 +117,19 @@ def _ratio(agreed: str, entry: Entry, declared: Declarations) -> Fraction:
     if not (math.isfinite(entry.times) and 1e-30 < abs(entry.times) < 1e30):
         raise RingfenceError(f"times must be a finite number other than 0, got {entry.times}.")
     return Fraction(str(entry.times))
+
+
+def _require_agreed_values(agreed: str, entry: Entry, declared: Declarations) -> None:
+    kind, special = declared.kinds.get(fold(agreed)), declared.get("special", agreed, ())
+    for own, value in entry.values.items():
+        word = canonical_text(value) or ""
+        if word == "...":
+            raise RingfenceError(f"'{own}' has no meaning yet. Put an agreed value in place of ...")
+        if kind == "number" and re.fullmatch("-9{2,}[0-9]", word) and float(word) not in special:
+            raise RingfenceError(
+                f"'{own}' becomes {word}, which would count as a quantity. List {word} under "
+                f"[special] in the schema, or '{own}' under gaps here."
+            )
 
 
 def _spellings(entry: Entry) -> dict[str, str | None]:

@@ -10,15 +10,18 @@ import polars as pl
 
 from ringfence.data.columns import blaming, header
 from ringfence.data.conventions import standardise
-from ringfence.data.delimited import read_grid
+from ringfence.data.decoding import decode
+from ringfence.data.delimited import find_shape, read_grid
 from ringfence.data.graph.matlab import read_nodes
-from ringfence.data.json_lines import from_values, read_records
+from ringfence.data.json_lines import from_values, read_records, require_few_keys
 from ringfence.data.layout import require_few_columns, table_from_grid
 from ringfence.data.workbooks import read_sheet
 from ringfence.errors import RingfenceError
 
 MAX_TEXT_BYTES = 8 * 2**30
+MAX_PARQUET_CELLS = 4 * 10**9
 
+_HEAD_BYTES = 2**20
 _PLAIN_CELLS = {float, int, str, bool, type(None)}
 _shared_with_polars = re.compile("u?int[0-9]|float|bool|str|date|time", re.IGNORECASE)
 
@@ -78,37 +81,49 @@ def _reader_for(path: Path) -> Callable[[Path], pl.DataFrame]:
     return _READERS[path.suffix.lower()]
 
 
-def _read_text(path: Path) -> str:
-    from bs4.dammit import UnicodeDammit
-
+def _read_text(path: Path, check_head: Callable[[str], object]) -> str:
+    """`check_head` can refuse the file by its beginning, before it takes up any memory."""
     if (n_bytes := path.stat().st_size) > MAX_TEXT_BYTES:
         raise RingfenceError(
             f"The file holds {n_bytes / 2**30:.1f} GiB, and the limit for text is "
             f"{MAX_TEXT_BYTES // 2**30} GiB. Save it as Parquet."
         )
-    # A fixed order, since statistical detectors now and then mistake valid UTF-8.
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    if decoded.contains_replacement_characters or re.match(r"[^\n\0]*\0", text):  # NUL in line 1
+    if n_bytes > _HEAD_BYTES:
+        with path.open("rb") as file:
+            check_head(decode(file.read(_HEAD_BYTES))[0])
+    text, is_garbled = decode(path.read_bytes())
+    if is_garbled or re.match(r"[^\n\0]*\0", text):  # NUL in line 1
         raise RingfenceError("The file is not text in a known encoding. Save it as UTF-8.")
     return text
 
 
 def _read_delimited(path: Path) -> pl.DataFrame:
-    grid, separator = read_grid(_read_text(path))
+    grid, separator = read_grid(_read_text(path, find_shape))
     return standardise(table_from_grid(grid, path), points_may_group=separator == ";")
 
 
 def _read_parquet(path: Path) -> pl.DataFrame:
     with path.open("rb") as file:  # a file object, so that the name is never a pattern or a URL
         try:
-            return pl.read_parquet(file)
+            scan = pl.scan_parquet(file)
+            _require_few_cells(scan.collect_schema().len(), scan.select(pl.len()).collect().item())
+            return scan.collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise RingfenceError("This is not a whole Parquet file. Export it again.") from None
 
 
+def _require_few_cells(n_columns: int, n_rows: int) -> None:
+    """A small Parquet file can hold a table that no memory does."""
+    require_few_columns(n_columns)
+    if n_columns * n_rows > MAX_PARQUET_CELLS:
+        raise RingfenceError(
+            f"The table has {n_columns * n_rows:,} cells, and the limit is {MAX_PARQUET_CELLS:,}. "
+            "Keep fewer rows or columns, or use --spark."
+        )
+
+
 def _read_json(path: Path) -> pl.DataFrame:
-    return standardise(read_records(_read_text(path)))
+    return standardise(read_records(_read_text(path, require_few_keys)))
 
 
 def _read_workbook(path: Path) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from ringfence.data.decoding import decode
 from ringfence.errors import RingfenceError
 
 LARGEST_FILE = 4 * 2**20
@@ -15,8 +16,6 @@ _unprintable = re.compile(r"[\x7f-\x9f\u2028\u2029]")
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The file's settings, in whichever encoding an editor saved them."""
-    from bs4.dammit import UnicodeDammit
-
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -26,9 +25,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise RingfenceError(
             f"{path} is over {LARGEST_FILE >> 20} MB, too large for settings. Name a .toml file."
         )
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(decode(data)[0])
     except (ValueError, RecursionError) as error:
         raise RingfenceError(
             f'{path} is not TOML: {error}. Write lines such as label = "is_fraud", with straight '

@@ -44,7 +44,7 @@ def fill_feature(out: np.ndarray, cells: pl.Series, kind: Kind) -> int:
     if kind == "category":
         out[:] = buckets(cells)
         return 0
-    values = read_numbers(cells) if kind == "number" else _read_dates(cells)
+    values = _read_values(cells, kind)
     if kind == "date":
         out[:] = _as_floats(values) / (DAY * 1e6)
         n_overflowing = 0
@@ -53,7 +53,14 @@ def fill_feature(out: np.ndarray, cells: pl.Series, kind: Kind) -> int:
     return n_overflowing + (0 if values is cells else _count_unreadable(cells, values, kind))
 
 
-def _read_dates(cells: pl.Series) -> pl.Series:
+def unreadable(cells: pl.Series, kind: Kind) -> pl.Series:
+    """Mark the filled cells that are no number, or no date."""
+    return (_read_values(cells, kind).is_null() & is_filled(as_text(cells))).alias(cells.name)
+
+
+def _read_values(cells: pl.Series, kind: Kind) -> pl.Series:
+    if kind == "number":
+        return read_numbers(cells)
     moments = read_moments(cells)
     return moments if moments.count() == cells.count() else moments.fill_null(serial_moments(cells))
 

@@ -4,7 +4,9 @@ import logging
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -18,7 +20,9 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_CELLS = 100_000_000
 
 _log = logging.getLogger(__name__)
-_last_cell = re.compile(rb'<dimension ref="[A-Z]+[0-9]+:([A-Z]{1,3})([0-9]{1,7})"')
+_BLOCK_BYTES, _LONGEST_TAG = 2**20, 32
+_row_number = re.compile(rb' r="([0-9]{1,10})"')
+_far_column = re.compile(rb' r="([A-Z]{2,3})[0-9]')
 
 
 def read_sheet(path: Path) -> pl.DataFrame:
@@ -39,9 +43,11 @@ def _require_modest_size(path: Path) -> None:
     """A small file can describe a huge sheet, and every empty cell in it takes memory."""
     with zipfile.ZipFile(path) as archive:
         parts = archive.infolist()
-        sheets = [part for part in parts if part.filename.startswith("xl/worksheets/")]
-        n_cells = max((_declared_cells(archive, sheet) for sheet in sheets), default=0)
-    if n_cells > MAX_CELLS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+        sheets = (part for part in parts if part.filename.startswith("xl/worksheets/"))
+        too_large = sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES or any(
+            n_cells > MAX_CELLS for sheet in sheets for n_cells in _cells_so_far(archive, sheet)
+        )
+    if too_large:
         raise RingfenceError(
             f"The workbook is over the limit of {MAX_CELLS:,} cells a sheet, empty ones included, "
             f"and {MAX_UNPACKED_BYTES // 2**30} GiB unpacked. Delete stray cells far from the "
@@ -49,13 +55,19 @@ def _require_modest_size(path: Path) -> None:
         )
 
 
-def _declared_cells(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> int:
-    with archive.open(sheet) as xml:
-        corner = _last_cell.search(xml.read(4096))
-    if corner is None:
-        return 0
-    letters = enumerate(reversed(corner[1]))
-    return int(corner[2]) * sum((letter - ord("A") + 1) * 26**place for place, letter in letters)
+def _cells_so_far(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> Iterator[int]:
+    """From the cells' own addresses, since a sheet need not state its size, or not truly."""
+    n_rows, n_columns, xml = 0, len(ascii_uppercase), b""
+    with archive.open(sheet) as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            xml = xml[-_LONGEST_TAG:] + block
+            n_rows = max([n_rows, *map(int, _row_number.findall(xml))])
+            n_columns = max([n_columns, *map(_column_number, set(_far_column.findall(xml)))])
+            yield n_rows * n_columns
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
 def _largest_sheet(workbook: "ExcelReader", path: Path) -> str:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from ringfence.data.encoding import RecordEncoder
+from ringfence.data.mapping import NO_MAPPING
 from ringfence.data.roles import fold
 from ringfence.decide.engines import EngineResult, Engines
 from ringfence.models.model import Model
@@ -48,6 +49,7 @@ class Decider:
     def __init__(self, engines: Engines, model: Model | None = None) -> None:
         self.engines = engines
         self.model = model
+        self.mapping = model.mapping if model else NO_MAPPING
         self._fields = frozenset(engines.fields)
         roles = model.schema.roles if model else engines.roles
         self._keys = [name for name in (roles.time, roles.account, roles.counterparty) if name]
@@ -55,9 +57,10 @@ class Decider:
             self._encode = RecordEncoder(model.schema)
             numbered = enumerate(model.schema.features)
             self._columns = [(i, f.name) for i, f in numbered if f.source == "column"]
+            self._coded = [*model.schema.roles.gaps, *model.schema.roles.special]
 
     def decide(self, record: Mapping[str, Any], history: np.ndarray | None = None) -> Decision:
-        """Judge a flat record, given the values that `History` gave for it."""
+        """Judge a flat record in agreed terms, given the values that `History` gave for it."""
         return self.decide_many([record], [history])[0]
 
     def decide_many(
@@ -74,7 +77,10 @@ class Decider:
         ranked = sorted(risks, key=risks.__getitem__, reverse=True)
         risk = risks[ranked[0]] if ranked else 0
         missing = [name for e in engines.values() for name in e.missing if name in self._fields]
-        missing += self._absent_keys(record)
+        # Without its time or a party, a payment silently loses its history features.
+        missing += _absent(record, self._keys)
+        if self.mapping:
+            missing = list(map(self.mapping.own_name, missing))
         _, level, action = band(risk)
         return Decision(
             probability=None if model is None else model.probability,
@@ -89,14 +95,6 @@ class Decider:
             model=model,
         )
 
-    def _absent_keys(self, record: Mapping[str, Any]) -> list[str]:
-        """Without its time or a party, a payment silently loses its history features."""
-        absent = [name for name in self._keys if record.get(name) in _GAPS]
-        if not absent:
-            return absent
-        given = {_fold(name) for name, value in record.items() if value not in _GAPS}
-        return [name for name in absent if _fold(name) not in given]
-
     def _ask_model(
         self, records: Sequence[Mapping[str, Any]], histories: Sequence[np.ndarray | None]
     ) -> Sequence[ModelResult | None]:
@@ -110,12 +108,21 @@ class Decider:
                 probability=probability,
                 risk=risk,
                 reasons=reasons,
-                missing=[name for i, name in self._columns if math.isnan(values[i])],
+                missing=self._missing(record, values),
             )
-            for values, (probability, risk, reasons) in zip(
-                map(np.ndarray.tolist, rows), assessments, strict=True
+            for record, values, (probability, risk, reasons) in zip(
+                records, map(np.ndarray.tolist, rows), assessments, strict=True
             )
         ]
+
+    def _missing(self, record: Mapping[str, Any], values: list[float]) -> list[str]:
+        """By the sender's names. A filled gap is no NaN, and a special code is one."""
+        missing = [name for i, name in self._columns if math.isnan(values[i])]
+        if self._coded:
+            coded = set(map(_fold, self._coded))
+            missing = [name for name in missing if _fold(name) not in coded]
+            missing += _absent(record, self._coded)
+        return list(map(self.mapping.own_name, missing)) if self.mapping else missing
 
     def _risks_that_count(
         self, engines: dict[str, EngineResult], model: ModelResult | None
@@ -128,6 +135,14 @@ class Decider:
             case "engines":
                 return of_engines or of_model
         return of_model | of_engines
+
+
+def _absent(record: Mapping[str, Any], names: list[str]) -> list[str]:
+    absent = [name for name in names if record.get(name) in _GAPS]
+    if not absent:
+        return absent
+    given = {_fold(name) for name, value in record.items() if value not in _GAPS}
+    return [name for name in absent if _fold(name) not in given]
 
 
 def _reasons(

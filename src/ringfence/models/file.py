@@ -34,7 +34,7 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
             raise ValueError("expected a threshold between 0 and 1")
         if self.mapping and self.record.owner is None:
             raise ValueError("expected no bank's mapping in a shared model")
-        _check_declarations(self.schema)
+        Declarations(self.schema.roles).check()
         self.blend.check(len(self.schema.features))
         check_relations(self.schema)
         if self.graph is not None:
@@ -42,13 +42,6 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
         for part in self.blend.parts:
             if isinstance(part, Relational):
                 part.check_relations(self.schema)
-
-
-def _check_declarations(schema: Schema) -> None:
-    try:
-        Declarations(schema.roles).check()
-    except RingfenceError as error:
-        raise ValueError(str(error)) from None
 
 
 class _Envelope(msgspec.Struct):

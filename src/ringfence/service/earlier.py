@@ -1,7 +1,9 @@
 """The payments of `--history`, from which live history begins."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,7 +15,6 @@ from ringfence.data.history.payments import PaymentReader, read_payments
 from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
 from ringfence.models.model import Model
-from ringfence.service.cards import Record
 
 DEFAULT_LABEL = "is_fraud"
 
@@ -38,7 +39,7 @@ class Earlier:
     def history(self) -> History:
         return History(self._roles, self._frame)
 
-    def knows(self, record: Record, as_fraud: bool) -> bool:
+    def knows(self, record: Mapping[str, Any], as_fraud: bool) -> bool:
         """A stored payment that the file holds too must count only once."""
         is_fraud = self._index.get(bytes(np.nan_to_num(self._read(record))))
         return bool(is_fraud) if as_fraud else is_fraud is not None

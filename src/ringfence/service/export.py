@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from ringfence.data.roles import fold
 from ringfence.data.writing import defused
+from ringfence.models.model import Model
 from ringfence.service import limits
 from ringfence.service.cards import Record
 from ringfence.service.earlier import DEFAULT_LABEL
@@ -25,9 +26,7 @@ _fold = lru_cache(maxsize=4 * limits.FIELDS)(fold)
 def training_file(state: State, *, with_unlabelled: bool) -> Iterator[bytes]:
     """The log is read twice, first for the header, so memory does not grow with the file."""
     model, until = state.release.live.decider.model, state.head.seq
-    roles = model.schema.roles if model else None
-    given_label = (roles and roles.label) or DEFAULT_LABEL
-    label = DEFAULT_LABEL if roles and roles.positive else given_label
+    given_label, label = _label_names(model) if model else (DEFAULT_LABEL, DEFAULT_LABEL)
     query = sa.select(*decisions.c["seq", "status", "inputs"])
     if not with_unlabelled:
         query = query.where(decisions.c.status.in_(get_args(log.Verdict)))
@@ -43,6 +42,14 @@ def training_file(state: State, *, with_unlabelled: bool) -> Iterator[bytes]:
         yield from (_csv(page, names, label, header=False) for page in pages())
 
     return lines()
+
+
+def _label_names(model: Model) -> tuple[str, str]:
+    """The bank's label, and the export's, which differs where 1 and 0 would mean something else."""
+    roles = model.schema.roles
+    name = roles.label or DEFAULT_LABEL
+    rule, own = model.mapping.rule_for(name), model.mapping.own_name(name)
+    return own, DEFAULT_LABEL if roles.positive or (rule and rule.spellings) else own
 
 
 def _names(pages: Iterator[list[Record]], without: set[str]) -> list[str]:

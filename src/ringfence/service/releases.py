@@ -1,6 +1,7 @@
 """Which model and engine settings decide, and which run in their shadow."""
 
-from typing import Annotated, NamedTuple
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -45,6 +46,10 @@ class Judge(NamedTuple):
 
     decider: Decider
     roles: Roles  # with which history is kept for it
+
+    def agreed(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A payment is stored as it was sent. History and the decider take it in agreed terms."""
+        return self.decider.mapping.apply_record(record)
 
 
 class Release(NamedTuple):
@@ -96,22 +101,35 @@ def same_parties(first: Roles, second: Roles) -> bool:
 
 
 def require_same_parties(candidate: Judge, live: Judge) -> None:
-    if not same_parties(candidate.roles, live.roles):
+    if not same_parties(candidate.roles, live.roles) or _sent(candidate) != _sent(live):
         raise ConflictError(
             "This reads the time, amount, account or counterparty from other fields than the "
             "running history does. Restart `ringfence serve` with it, which rebuilds history."
         )
 
 
+def _sent(judge: Judge) -> list[str]:
+    names = (getattr(judge.roles, role) or "" for role in _HISTORY_ROLES)
+    return [fold(judge.decider.mapping.own_name(name)) for name in names]
+
+
+def id_field_of(model: Model | None) -> str | None:
+    """As the bank names it."""
+    name = model.schema.roles.id if model else None
+    return model.mapping.own_name(name) if model and name else None
+
+
 def _following(model: Model, settings: Settings) -> Settings:
     """Where the engine file keeps a default name, the engines read the model's column."""
-    roles, fields = model.schema.roles, dict(settings.fields)
+    roles = model.schema.roles
+    fields = {field: model.mapping.agreed_name(name) for field, name in settings.fields.items()}
     for role in _HISTORY_ROLES:
         name, taken = getattr(roles, role), {fold(name) for name in fields.values()}
         if name and fields[role] == role and fold(name) not in taken:
             fields[role] = name
     # A column of categories, such as bands of income, is not the number that engines mean.
     categories = {fold(f.name) for f in model.schema.features if f.kind == "category"}
+    categories -= set(map(fold, roles.intervals))
     for field, kind in Facts.__annotations__.items():
         if kind is float and field in fields and fold(fields[field]) in categories:
             fields[field] += " (as a number)"

@@ -82,7 +82,7 @@ async def backtest(state: State, pair: Pair, limit: int) -> Backtest:
 
 
 def _decide(state: State, judge: Judge, row: log.Stored, lineup: Lineup) -> Decision:
-    record = state.cards.reveal(row.inputs, row.cards)
+    record = judge.agreed(state.cards.reveal(row.inputs, row.cards))
     return judge.decider.decide(record, stored_history(row, lineup))
 
 

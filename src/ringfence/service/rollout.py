@@ -16,6 +16,7 @@ from ringfence.service.releases import (
     Pair,
     Release,
     Version,
+    id_field_of,
     load_release,
     require_same_parties,
 )
@@ -101,8 +102,7 @@ def prepare(database: Database, lineup: Lineup) -> Release:
     """Load and warm a lineup. Its id field stays, or a retry would be decided a second time."""
     with database.reading() as connection:
         release = load_release(connection, lineup)
-    model = release.live.decider.model
-    id_field = lineup.id_field or (model.schema.roles.id if model else None)
+    id_field = lineup.id_field or id_field_of(release.live.decider.model)
     return release._replace(lineup=replace(lineup, id_field=id_field))
 
 

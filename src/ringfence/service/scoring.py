@@ -47,9 +47,12 @@ class Scorer:
 
         Each step is taken for all payments before the next, so its code stays in the CPU's cache.
         """
-        mark, records = self.history.mark(), [payment.record for payment in payments]
+        sent = [payment.record for payment in payments]
+        mark, records = self.history.mark(), list(map(self.release.live.agreed, sent))
         try:
-            observed = [(self._shadow_risk(r), self.history.observe(r)) for r in records]
+            observed = list(
+                zip(map(self._shadow_risk, sent), map(self.history.observe, records), strict=True)
+            )
             decisions = self.release.live.decider.decide_many(records, [v for _, v in observed])
             texts = list(map(encode_decision, decisions, [payment.cards for payment in payments]))
             answers = list(map(self._compress, texts))
@@ -68,7 +71,8 @@ class Scorer:
     ) -> Stored:
         shadow_risk, values = observed
         bank, account, counterparty, amount = [
-            value if value == value else None for value in self._describe(payment.masked)
+            value if value == value else None
+            for value in self._describe(self.release.live.agreed(payment.masked))
         ]
         return Stored(
             seq=0,
@@ -95,8 +99,9 @@ class Scorer:
         if self.release.shadow is None or self._shadow_history is None:
             return None
         try:
+            agreed = self.release.shadow.agreed(record)
             return self.release.shadow.decider.decide(
-                record, self._shadow_history.peek(record)
+                agreed, self._shadow_history.peek(agreed)
             ).risk
         except RingfenceError:  # what a shadow cannot read must not fail the payment
             return None

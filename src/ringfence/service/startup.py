@@ -15,7 +15,15 @@ from ringfence.service import keys, rollout
 from ringfence.service.earlier import Earlier
 from ringfence.service.journal import Clock, event, wall_clock
 from ringfence.service.keys import ADMINISTRATOR, Holder, Keyring
-from ringfence.service.releases import Judge, Lineup, Pair, Release, read_lineup, same_parties
+from ringfence.service.releases import (
+    Judge,
+    Lineup,
+    Pair,
+    Release,
+    id_field_of,
+    read_lineup,
+    same_parties,
+)
 from ringfence.service.service import Service
 from ringfence.service.state import State
 from ringfence.service.store import artifacts
@@ -67,6 +75,7 @@ def _restore(database: Database, launch: Launch) -> State:
     if launch.history is not None:
         frame = read_table(launch.history)
         with blaming(launch.history):
+            frame = release.live.decider.mapping.apply(frame)
             earlier = Earlier(frame, release.live.roles, release.live.decider.model)
     state.restore(earlier)
     _warm(release.live)
@@ -91,7 +100,7 @@ def _choose_release(database: Database, launch: Launch) -> Release:
         new = {part: v for part, v in versions.items() if v != getattr(stored.launched, part)}
         lineup = rollout.promoted(stored, replace(stored.live, **new))
         lineup = replace(lineup, launched=replace(stored.launched, **new), history_names=NAMES)
-        of_new_model = launch.model.schema.roles.id if launch.model and "model" in new else None
+        of_new_model = id_field_of(launch.model) if "model" in new else None
         id_field = id_field or of_new_model or stored.id_field
     release = rollout.prepare(database, replace(lineup, id_field=id_field))
     if release.shadow and not same_parties(release.shadow.roles, release.live.roles):

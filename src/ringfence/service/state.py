@@ -1,16 +1,17 @@
 """All that the service holds in memory. It follows from the log, and is rebuilt from it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from ringfence.data.history import History
 from ringfence.errors import RingfenceError
-from ringfence.service.cards import Cards, Record
+from ringfence.service.cards import Cards
 from ringfence.service.earlier import Earlier
 from ringfence.service.keys import KeyChange, Keyring
 from ringfence.service.problems import UnavailableError
@@ -22,10 +23,10 @@ from ringfence.service.tally import Agreement, Tally
 from ringfence.service.vault import Vault
 
 # Whether a history file already gave this payment, or (if the flag is set) gave it as a fraud.
-Known = Callable[[Record, bool], bool]
+Known = Callable[[Mapping[str, Any], bool], bool]
 
 
-def _unknown(record: Record, as_fraud: bool) -> bool:
+def _unknown(record: Mapping[str, Any], as_fraud: bool) -> bool:
     return False
 
 
@@ -89,7 +90,7 @@ class State:
         self.tally.label(row, label)
         if "fraud" in (label.verdict, label.was):
             with suppress(RingfenceError):  # it was decided under other roles, and is no history
-                record = self.cards.reveal(row.inputs, row.cards)
+                record = self.release.live.agreed(self.cards.reveal(row.inputs, row.cards))
                 if not known(record, True):
                     was_fraud = label.was == "fraud"
                     self.history.label(record, label.verdict == "fraud", was_fraud=was_fraud)
@@ -139,8 +140,9 @@ class State:
 
     def _take_in(self, entry: log.Entry, known: Known) -> None:
         if isinstance(entry, log.Stored):
-            record = self.cards.reveal(entry.inputs, entry.cards)
+            sent = self.cards.reveal(entry.inputs, entry.cards)
             with suppress(RingfenceError):  # it was decided under other roles
+                record = self.release.live.agreed(sent)
                 if not known(record, False):
                     self.history.observe(record)
             self.tally.add(entry)

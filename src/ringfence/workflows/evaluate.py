@@ -6,7 +6,8 @@ import numpy as np
 from ringfence.data.columns import header
 from ringfence.data.encoding import encode_amounts, encode_labels
 from ringfence.data.graph.matlab import is_matlab
-from ringfence.data.labels import UNLABELLED
+from ringfence.data.labels import UNLABELLED, require_known_classes
+from ringfence.data.mapping_file import MappingSource
 from ringfence.data.reading import as_frame
 from ringfence.errors import RingfenceError
 from ringfence.metrics import Catch, Confusion, Figure, Ranking
@@ -39,16 +40,19 @@ def evaluate(
     *,
     history: "Table | None" = None,
     edges: Edges = None,
+    mapping: MappingSource = None,
     alert_budget: float = 0.01,
 ) -> Evaluation:
     """Measure the model on the table's labelled rows. Those with no label are history only."""
     if not 0 < alert_budget < 1:
         raise RingfenceError(f"--alert-budget is a share, such as 0.01. Got {alert_budget}.")
-    frame, roles = as_frame(table), model.schema.roles
+    model, own, roles = model.with_mapping(mapping), as_frame(table), model.schema.roles
+    frame = model.mapping.apply(own, filter(None, [roles.label]))
     labels = encode_labels(frame, roles)
+    require_known_classes(frame, roles)
     if not (labelled := labels != UNLABELLED).any():
         raise RingfenceError("No row has a label. To score such a file, use `ringfence score`.")
-    scored = table if is_matlab(table) else frame  # such a file holds edges too
+    scored = table if is_matlab(table) else own  # such a file holds edges too
     labels, p = (
         labels[labelled],
         model.predict_proba(scored, history=history, edges=edges)[labelled, 1],

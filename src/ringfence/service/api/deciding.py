@@ -122,7 +122,8 @@ async def list_engines(service: TheService, _: AnyHolder) -> Response:
 @router.post("/engines/{name}", **documented(EngineResult, Flat))
 async def try_engine(name: str, request: Request, service: TheService, _: AnyHolder) -> Response:
     """Ask one engine. The payment sees history, but is not stored and does not become history."""
-    record, state = read_record(await read_body(request.receive)), service.state
+    sent, state = read_record(await read_body(request.receive)), service.state
+    record = state.release.live.agreed(sent)
     results = state.release.live.decider.engines.assess(record, state.history.peek(record))
     if name not in results:
         raise NotFoundError(f"There is no such engine. The choices are {', '.join(results)}.")

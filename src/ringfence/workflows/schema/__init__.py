@@ -1,0 +1,1 @@
+"""`ringfence schema`: agreeing on columns, and fitting one bank's file to them."""
