@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
+from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 
 
@@ -32,6 +33,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, tag=True, forbid_unkno
     def trains_locally(self) -> bool:
         """Whether these settings make the result depend on which bank holds which rows."""
         return False
+
+    def check(self, schema: Schema) -> None:
+        """Refuse settings that do not fit these columns."""
 
     def objection_to_privacy(self) -> str | None:
         """What, in these settings, has no privacy guarantee."""

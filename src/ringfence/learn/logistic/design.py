@@ -8,6 +8,7 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.federation.partition import Partition
+from ringfence.kernels import kernel
 from ringfence.learn.bins import bucket_curve
 from ringfence.learn.categories import commonest, count_buckets
 from ringfence.learn.sketch import Sketch, sketch_numbers
@@ -20,7 +21,7 @@ _CELLS_A_BLOCK = 1 << 17
 _MOST_FLAGS = 400
 
 
-class Design(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+class Design(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fields=True):
     """A row's terms: a constant, each number scaled from its fences to [-1, 1], then the flags."""
 
     numbers: np.ndarray  # (n_numbers,) int32 features
@@ -30,24 +31,39 @@ class Design(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     def __len__(self) -> int:
         return 1 + len(self.numbers) + len(self.flags)
 
+    @property
+    def lowest(self) -> np.ndarray:
+        """The least that each weight may be."""
+        return np.full(len(self), -np.inf)
+
     def blocks(self, part: Partition) -> Iterator[tuple[slice, np.ndarray]]:
         """(n_terms, n_rows) float64 terms, a few rows at a time."""
         require_array(self.fences, np.float64, len(self.numbers), 2)
-        low, high = self.fences.T[..., None]
-        size = max(_CELLS_A_BLOCK // len(self), 1024)
-        for first in range(0, len(part), size):
-            rows = slice(first, min(first + size, len(part)))
-            terms = np.ones((len(self), rows.stop - first))
-            numbers, flags = np.split(terms[1:], [len(self.numbers)])
-            for out, feature in zip(numbers, self.numbers.tolist(), strict=True):
-                out[:] = part.column(feature)[rows]
-            numbers -= (low + high) / 2
-            numbers *= 2 / (high - low)
-            numbers.clip(-1, 1, out=numbers)[np.isnan(numbers)] = 0
-            for out, (feature, bucket) in zip(flags, self.flags.tolist(), strict=True):
-                values = part.column(feature)[rows]
-                out[:] = np.isnan(values) if bucket == GAP else values == bucket
+        scaled = list(
+            zip(map(part.column, self.numbers.tolist()), self.fences.tolist(), strict=True)
+        )
+        flagged = [(part.column(feature), bucket) for feature, bucket in self.flags.tolist()]
+        for rows in row_blocks(len(part), len(self)):
+            terms = np.empty((len(self), rows.stop - rows.start))
+            terms[0] = 1
+            for out, (values, (low, high)) in zip(terms[1:], scaled, strict=False):
+                _scale(values[rows], low, high, out)
+            for out, (values, bucket) in zip(terms[1 + len(scaled) :], flagged, strict=True):
+                out[:] = np.isnan(values[rows]) if bucket == GAP else values[rows] == bucket
             yield rows, terms
+
+
+def row_blocks(n_rows: int, n_terms: int) -> Iterator[slice]:
+    size = max(_CELLS_A_BLOCK // n_terms, 4096)
+    return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
+
+
+@kernel
+def _scale(values: np.ndarray, low: float, high: float, out: np.ndarray) -> None:
+    middle, factor = (low + high) / 2, 2 / (high - low)
+    for row in range(len(out)):
+        term = (values[row] - middle) * factor
+        out[row] = 0.0 if np.isnan(term) else min(max(term, -1.0), 1.0)
 
 
 def agree_on_design(training: Training) -> Design:

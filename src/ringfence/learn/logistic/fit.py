@@ -15,11 +15,11 @@ from ringfence.learn.logistic.newton import (
     MOST_STEPS,
     SetFoldWeights,
     ask_sums,
-    evidence_factor,
+    finish_folds,
     newton,
+    tuned,
 )
 from ringfence.learn.logistic.settings import LogisticSettings
-from ringfence.learn.sampling import FOLDS
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend
 
@@ -33,9 +33,7 @@ def fit_logistic(training: Training, census: Census) -> Blend:
     # A bank alone has nobody to average with, and gets the best fit that its rows allow.
     averaged = training.settings_as(LogisticSettings).solver == "fedavg" and not training.own
     solve = _by_fedavg if averaged else _by_newton
-    weights, of_folds = solve(training, census, design, start, means, variances)
-    training.federation.tell(SetFoldWeights(design=design, weights=of_folds, seed=training.seed))
-    return to_model(design, weights, means)
+    return to_model(design, solve(training, census, design, start, means, variances), means)
 
 
 def _moments(training: Training, design: Design, start: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -58,17 +56,14 @@ def _by_newton(
     start: np.ndarray,
     means: np.ndarray,
     variances: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     penalties = _penalties(design, variances)
     for weights, sums in newton(training, design, start, penalties):
         model = partial(to_model, design, weights, means)
         training.report("newton", model, of=MOST_STEPS, loss=sums.loss / census.rows)
-    # A bank alone may have too few rows for so light a penalty, and no sum needs to match its fit.
-    for _ in range(4 if training.own else 0):
-        penalties = penalties * evidence_factor(weights, sums.hessian, penalties)
-        *_, (weights, sums) = newton(training, design, weights, penalties)
-    of_folds = [[*newton(training, design, weights, penalties, f)][-1][0] for f in range(FOLDS)]
-    return weights, np.array(of_folds)
+    weights, penalties = tuned(training, design, weights, sums, penalties)
+    finish_folds(training, design, weights, penalties)
+    return weights
 
 
 def _by_fedavg(
@@ -78,7 +73,7 @@ def _by_fedavg(
     start: np.ndarray,
     means: np.ndarray,
     variances: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     settings = training.settings_as(LogisticSettings)
     penalties = _penalties(design, variances) / census.rows
     # A rare flag is stretched less than its variance asks, or single rows would throw it about.
@@ -90,4 +85,6 @@ def _by_fedavg(
     for members, loss in fedavg(training, settings, prepare, start, penalties):
         model = partial(to_model, design, members[-1], means)
         training.report("fedavg", model, of=settings.rounds, loss=loss)
-    return members[-1], members[:-1]
+    step = SetFoldWeights(design=design, weights=members[:-1], seed=training.seed)
+    training.federation.tell(step)
+    return members[-1]

@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import lsq_linear
 
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import Query, Step, to_integers
 from ringfence.federation.vote import Vote
 from ringfence.learn.logistic.design import Design
-from ringfence.learn.sampling import folds
+from ringfence.learn.logistic.tables import Tables
+from ringfence.learn.sampling import FOLDS, folds
 from ringfence.learn.training import Training
 from ringfence.models.blend import probabilities
+
+AnyDesign = Design | Tables
 
 MOST_STEPS = 40
 _CAUTIOUS_STEPS = 20
@@ -22,7 +26,7 @@ _FINE = 2.0**26  # the 1.0 of a Newton answer, which needs more digits than a co
 class NewtonSums(Query, frozen=True, kw_only=True):
     """The loss, gradient and Hessian of a logistic regression."""
 
-    design: Design
+    design: AnyDesign
     weights: np.ndarray
     without_fold: int | None
     seed: int
@@ -62,7 +66,7 @@ class NewtonSums(Query, frozen=True, kw_only=True):
 class SetFoldWeights(Step, frozen=True, kw_only=True):
     """Leave each row the margin of the fit that never saw it."""
 
-    design: Design
+    design: AnyDesign
     weights: np.ndarray  # (FOLDS, n_terms)
     seed: int
 
@@ -78,7 +82,7 @@ class Sums(NamedTuple):
     hessian: np.ndarray
 
 
-def ask_sums(training: Training, design: Design, weights: np.ndarray, fold: int | None) -> Sums:
+def ask_sums(training: Training, design: AnyDesign, weights: np.ndarray, fold: int | None) -> Sums:
     query = NewtonSums(design=design, weights=weights, without_fold=fold, seed=training.seed)
     (loss,), gradient, upper = np.split(
         training.federation.sum(query) / _FINE, [1, 1 + len(design)]
@@ -90,7 +94,7 @@ def ask_sums(training: Training, design: Design, weights: np.ndarray, fold: int 
 
 def newton(
     training: Training,
-    design: Design,
+    design: AnyDesign,
     weights: np.ndarray,
     penalties: np.ndarray,
     without_fold: int | None = None,
@@ -107,7 +111,7 @@ def newton(
             step = step / 2
             continue
         best, weights, gradient = objective, trial, sums.gradient - penalties * trial
-        step = np.linalg.solve(sums.hessian + np.diag(penalties + 1e-6), gradient)
+        step = _step(sums.hessian + np.diag(penalties + 1e-6), gradient, design.lowest - trial)
         # Convergence is quadratic, so a step this small is the last one that matters.
         if gradient @ step < (1e-5 if without_fold is None else 1e-1):
             yield weights + step, sums
@@ -115,9 +119,33 @@ def newton(
         yield weights, sums
 
 
+def tuned(
+    training: Training, design: AnyDesign, weights: np.ndarray, sums: Sums, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For a bank alone, the weights and the penalties that its own rows call for.
+
+    It may have too few rows for the usual penalty, and no sum needs to match its fit.
+    """
+    for _ in range(4 if training.own else 0):
+        free = weights > design.lowest
+        hessian = sums.hessian[np.ix_(free, free)]
+        penalties = penalties * _evidence_factor(weights[free], hessian, penalties[free])
+        *_, (weights, sums) = newton(training, design, weights, penalties)
+    return weights, penalties
+
+
+def finish_folds(
+    training: Training, design: AnyDesign, weights: np.ndarray, penalties: np.ndarray
+) -> None:
+    """Fit again without each fold, from the fit on all rows, and leave the rows their margins."""
+    of_folds = [[*newton(training, design, weights, penalties, f)][-1][0] for f in range(FOLDS)]
+    step = SetFoldWeights(design=design, weights=np.array(of_folds), seed=training.seed)
+    training.federation.tell(step)
+
+
 def _cautious_newton(
     training: Training,
-    design: Design,
+    design: AnyDesign,
     weights: np.ndarray,
     penalties: np.ndarray,
     without_fold: int | None,
@@ -126,12 +154,23 @@ def _cautious_newton(
     for number in range(_CAUTIOUS_STEPS if without_fold is None else 2):
         sums = ask_sums(training, design, weights, without_fold)
         curvatures, axes = np.linalg.eigh(sums.hessian + np.diag(penalties))
-        step = axes @ (axes.T @ (sums.gradient - penalties * weights) / curvatures.clip(1e-3))
+        hessian = axes * curvatures.clip(1e-3) @ axes.T
+        step = _step(hessian, sums.gradient - penalties * weights, design.lowest - weights)
         weights = weights + step / max(1 + number / 8, float(np.linalg.norm(step)) / 2)
         yield weights, sums
 
 
-def evidence_factor(weights: np.ndarray, hessian: np.ndarray, penalties: np.ndarray) -> float:
+def _step(hessian: np.ndarray, gradient: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    """To the top of the quadratic, or as near to it as steps of at least `lowest` can get."""
+    step = np.linalg.solve(hessian, gradient)
+    if (step >= lowest).all():
+        return step
+    root = np.linalg.cholesky(hessian)
+    bounded = lsq_linear(root.T, np.linalg.solve(root, gradient), (lowest, np.inf), "bvls")
+    return np.maximum(bounded.x, lowest)
+
+
+def _evidence_factor(weights: np.ndarray, hessian: np.ndarray, penalties: np.ndarray) -> float:
     """What the penalty should be multiplied by (MacKay, "Bayesian Interpolation")."""
     covariance = np.linalg.inv(hessian + np.diag(penalties + 1e-6))
     well_determined = (1 - penalties * np.diag(covariance))[1:].sum()

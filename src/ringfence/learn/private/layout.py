@@ -27,19 +27,26 @@ class Profile:
     scores: np.ndarray | None = None  # (BINS,) where each bin lies, as if the number were normal
 
 
-def lay_out(training: Training, census: Census) -> list[Profile]:
-    """Agree on bins. Few rows need more of the budget for it than many."""
-    of_numbers = PRIVATE_ROUNDS * len(training.features(categories=False))
-    n_tables = of_numbers + len(training.features(categories=True))
-    needed = n_tables * (training.federation.noise(1.0) * _ROWS_PER_NOISE / census.rows) ** 2
-    spend = min(max(needed, 0.04), 0.3)
+def layout_spend(training: Training, census: Census) -> float:
+    """The share of the budget for agreeing on bins. Few rows need more of it than many."""
+    a_table = (training.federation.noise(1.0) * _ROWS_PER_NOISE / census.rows) ** 2
+    return min(max(_count_tables(training)[1] * a_table, 0.04), 0.3)
 
+
+def lay_out(training: Training, census: Census) -> list[Profile]:
+    (of_numbers, n_tables), spend = _count_tables(training), layout_spend(training, census)
     sketches = sketch_numbers(training, spend=spend * of_numbers / n_tables)
     buckets = count_buckets(training, spend=spend * (n_tables - of_numbers) / n_tables)
     profiles = [_number_profile(sketch) for sketch in sketches]
     profiles += [_category_profile(f, counts, census.rows) for f, counts in buckets.items()]
     training.federation.tell(Bin(columns=tuple(profile.column for profile in profiles)))
     return profiles
+
+
+def _count_tables(training: Training) -> tuple[int, int]:
+    """The tables of counts that the numbers need, and that all features need."""
+    of_numbers = PRIVATE_ROUNDS * len(training.features(categories=False))
+    return of_numbers, of_numbers + len(training.features(categories=True))
 
 
 def _number_profile(sketch: Sketch) -> Profile:

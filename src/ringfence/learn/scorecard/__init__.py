@@ -1,0 +1,1 @@
+"""Learning a scorecard: bins from summed counts, and a logistic regression on their evidence."""

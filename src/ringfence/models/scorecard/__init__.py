@@ -1,0 +1,1 @@
+"""A points scorecard: its bins and points, and its export as CSV and SQL."""

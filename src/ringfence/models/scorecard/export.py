@@ -1,0 +1,35 @@
+"""Writing a scorecard as CSV or as SQL."""
+
+from pathlib import Path
+
+from ringfence.data.reading import as_frame
+from ringfence.data.writing import write_table
+from ringfence.errors import RingfenceError
+from ringfence.files import replacing
+from ringfence.models.model import Model, Table
+from ringfence.models.scorecard.names import category_names, named
+from ringfence.models.scorecard.sections import sections
+from ringfence.models.scorecard.sheet import sheet
+from ringfence.models.scorecard.sql import to_sql
+
+ENDINGS = (".csv", ".sql")
+TABLE = "applicants"
+
+
+def export_card(model: Model, path: Path, names: "Table | None", table: str) -> None:
+    if (card := model.card) is None:
+        raise RingfenceError(
+            f"Only a scorecard can be written as {path.suffix}, and this is a {model.record.kind} "
+            "model. Train with --model scorecard, or export trees as .json."
+        )
+    if not table.strip() or not table.isprintable():
+        raise RingfenceError(f"--table must name a table or a view, not {table!r}.")
+    if names is not None:
+        card = named(card, category_names(model.mapping.apply(as_frame(names)), model.schema))
+    if path.suffix.lower() == ".csv":
+        write_table(sheet(card, model.schema), path, spreadsheet_safe=True)
+        return
+    title = f"Ringfence scorecard {model.version}, for SQLite and PostgreSQL."
+    text = to_sql(card, sections(card, model.schema), model.mapping, table, title)
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode())
