@@ -93,7 +93,15 @@ def poisoned() -> Lines:
             shared, runner = trial.run(lie, budget=budget)
             margins, blend = runner.margins(), shared.fitted.blend
             blends = [
-                join(trial.banks[bank], own, blend, margins[bank], plan, private=bool(budget)).blend
+                join(
+                    trial.banks[bank],
+                    own,
+                    blend,
+                    margins[bank],
+                    plan,
+                    trial.schema,
+                    private=bool(budget),
+                ).blend
                 for bank, own in alone.items()
             ]
             own = np.mean([trial.quality(blend) for blend in blends])

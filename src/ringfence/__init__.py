@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ringfence.data.splitting import split
     from ringfence.errors import RingfenceError
-    from ringfence.models.export import export
     from ringfence.models.model import Model, load
     from ringfence.workflows.compare.run import Comparison, compare
     from ringfence.workflows.evaluate import evaluate
+    from ringfence.workflows.export import export
     from ringfence.workflows.run import Run
     from ringfence.workflows.shift.run import shift
     from ringfence.workflows.train import train
@@ -36,7 +36,7 @@ _HOMES = {
     "Run": "workflows.run",
     "compare": "workflows.compare.run",
     "evaluate": "workflows.evaluate",
-    "export": "models.export",
+    "export": "workflows.export",
     "load": "models.model",
     "shift": "workflows.shift.run",
     "split": "data.splitting",

@@ -20,7 +20,8 @@ def test_a_row_scores_the_same_by_every_path(model):
 
 def test_blocking_starts_at_the_threshold(model):
     scores = model.score_table(ROWS)
-    assert scores.columns == ["probability", "risk", "action"]
+    of_a_card = ["points", "reason_codes"] if model.card else []
+    assert scores.columns == ["probability", "risk", "action", *of_a_card]
     assert np.array_equal(scores["risk"] >= 61, model.predict(ROWS) == 1)
     assert scores.sort("probability")["risk"].is_sorted()
     assert scores["action"].to_list() == [band(risk).action for risk in scores["risk"]]
@@ -45,7 +46,10 @@ def test_cells_that_cannot_be_read_are_counted(model, caplog):
 
 
 def test_no_rows_give_no_scores(model):
-    assert model.score_table(ROWS.clear(), with_reasons=True).shape == (0, 4)
+    empty, filled = (
+        model.score_table(rows, with_reasons=True) for rows in (ROWS.clear(), ROWS[:9])
+    )
+    assert (empty.height, empty.schema) == (0, filled.schema)
 
 
 def test_a_missing_column_is_named(model):

@@ -15,14 +15,15 @@ from ringfence.learn import (
     categories,
     census,
     fitting,
-    logistic,
     resampling,
     sketch,
 )
 from ringfence.learn.boosting import queries as boosting
+from ringfence.learn.logistic import fedavg, newton
 from ringfence.learn.neural import private as private_network
 from ringfence.learn.neural import queries as network
 from ringfence.learn.private import descent, trees
+from ringfence.learn.scorecard import cells as scorecard
 from ringfence.learn.shift import queries as shift
 
 QUERIES: tuple[type[Query], ...] = (
@@ -33,8 +34,9 @@ QUERIES: tuple[type[Query], ...] = (
     categories.BucketLabels,
     boosting.Histograms,
     boosting.LeafUpdates,
-    logistic.NewtonSums,
-    logistic.LocalDescent,
+    newton.NewtonSums,
+    fedavg.LocalDescent,
+    scorecard.BinLabels,
     descent.ClippedGradient,
     trees.LeafSums,
     network.ModelUpdate,
@@ -70,8 +72,8 @@ STEPS: tuple[type[Step], ...] = (
     boosting.SplitLevel,
     boosting.AddFoldTrees,
     boosting.FinishBoosting,
-    logistic.SetFoldWeights,
-    logistic.PrepareDescent,
+    newton.SetFoldWeights,
+    fedavg.PrepareDescent,
     network.StartNetwork,
     network.TrainLocally,
     network.Adopt,

@@ -66,12 +66,22 @@ def evaluate(
 
 @commands.command(epilog="Example: ringfence export run/north.model --out north.json")
 def export(
-    model: o.ModelFile, out: Annotated[Path, Option(help="A .json file.", metavar="FILE")]
+    model: o.ModelFile,
+    out: Annotated[Path, Option(help="A .json, .csv or .sql file.", metavar="FILE")],
+    names: Annotated[
+        Path | None, Option(help="Rows whose values name a card's categories.", metavar="FILE")
+    ] = None,
+    table: Annotated[
+        str, Option(help="The table that the SQL reads.", metavar="NAME")
+    ] = "applicants",
 ) -> None:
-    """Write a tree model as XGBoost JSON."""
-    _require_distinct(out, model)
+    """Write a tree model as XGBoost JSON, or a scorecard as CSV or SQL."""
+    _require_distinct(out, model, names)
     loaded = ringfence.load(model)
-    ringfence.export(loaded, out)
+    ringfence.export(loaded, out, names=names, table=table)
+    if loaded.card is not None and out.suffix.lower() != ".json":
+        print(f"Wrote {out}. It blocks at {loaded.card.cut_off(loaded.threshold)} points or fewer.")
+        return
     print(f"Wrote {out}. It blocks from probability {loaded.threshold:.4g}.")
     encoded = any(f.kind != "number" or f.source != "column" for f in loaded.schema.features)
     if encoded or loaded.mapping or loaded.schema.roles.gaps:

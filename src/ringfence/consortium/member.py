@@ -29,6 +29,7 @@ from ringfence.learn.catalog import ALGORITHMS
 from ringfence.learn.neural.task import require_device
 from ringfence.privacy.keys import RunKey
 from ringfence.privacy.ledger import Answered, Ledger, require_room
+from ringfence.workflows.cards import names_for_card
 from ringfence.workflows.intake import Intake, in_agreed_terms, misfit_notes, within
 from ringfence.workflows.plan import Plan
 from ringfence.workflows.trials import from_date
@@ -118,7 +119,7 @@ class Member:
             require_room(debits, [self._bank], rules.most_epsilon_in_total)
         if ALGORITHMS[plan.model].neural:
             self._require_pytorch(plan.device)
-        intake = self._take_in(terms)
+        intake = self._take_in(terms, plan)
         dated = from_date(intake.rows, terms)
         holdings = Holdings((dated.taught if dated else intake.rows)[self._bank], terms)
         door = Door(
@@ -139,7 +140,7 @@ class Member:
         except RingfenceError as error:
             raise RefusalError(self._bank, Reason.NEURAL) from error
 
-    def _take_in(self, terms: Terms) -> Intake:
+    def _take_in(self, terms: Terms, plan: Plan) -> Intake:
         """Read once, so that the rows stay as they are for the whole run."""
         try:
             mapping = read_mapping(self._mapping, terms.schema.roles)
@@ -149,6 +150,7 @@ class Member:
             if not absent:
                 rows, summary = prepare(frame, terms.schema, edges=self._read_edges(terms))
                 notes = misfit_notes(frame, terms.schema.roles)
+                names = names_for_card(frame, terms.schema, plan)
         except (RingfenceError, OSError) as error:
             raise RefusalError(self._bank, Reason.DATA) from error
         if absent:
@@ -157,7 +159,9 @@ class Member:
             log.warning("%s", note)
         # An empty period is no refusal, or refusals would tell when the bank has rows.
         bank, rows = self._bank, within(rows, terms.period)
-        return Intake(terms.schema, {bank: rows}, {bank: summary}, notes, {bank: mapping})
+        return Intake(
+            terms.schema, {bank: rows}, {bank: summary}, notes, {bank: mapping}, {bank: names}
+        )
 
     def _read_edges(self, terms: Terms) -> pl.DataFrame | None:
         """Those of the relations that the job names."""

@@ -38,9 +38,15 @@ def keep_outcome(
     personal = holdings.personal(shared.blend)
     margins = _vouched(holdings.margins(), personal.margins(rows.features, rows.around))
     alone = fit_alone(rows, terms.schema, plan)
-    blended = join(rows, alone, personal, margins, plan, private=terms.budget is not None)
+    blended = join(
+        rows, alone, personal, margins, plan, terms.schema, private=terms.budget is not None
+    )
     mapping = intake.mappings.get(bank)
-    models = {bank: own_model(bank, blended, shared, terms, plan).with_mapping(mapping)}
+    models = {
+        bank: own_model(bank, blended, shared, terms, plan, intake.names[bank]).with_mapping(
+            mapping
+        )
+    }
     tested = without_rivals({bank: rows}, {bank: {"alone": alone, "federated": blended}}, dated)
     asked, spent = ledger.answers(terms.run, bank), {bank: ledger.spent(bank)}
     Run(

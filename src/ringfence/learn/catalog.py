@@ -12,6 +12,8 @@ from ringfence.learn.neural.fit import fit_attention, fit_mlp, fit_relational
 from ringfence.learn.neural.private import fit_private_mlp
 from ringfence.learn.neural.settings import AttentionSettings, MlpSettings, RelationalSettings
 from ringfence.learn.private.fit import fit_private_logistic, fit_private_trees
+from ringfence.learn.scorecard.fit import fit_private_scorecard, fit_scorecard
+from ringfence.learn.scorecard.settings import ScorecardSettings
 from ringfence.learn.settings import Settings
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend
@@ -33,6 +35,12 @@ ALGORITHMS = {
     "trees": Algorithm(fit_trees, fit_private_trees),
     "logistic": Algorithm(
         fit_logistic, fit_private_logistic, self_calibrated=True, settings=LogisticSettings
+    ),
+    "scorecard": Algorithm(
+        fit_scorecard,
+        fit_private_scorecard,
+        self_calibrated=True,
+        settings=ScorecardSettings,
     ),
     "mlp": Algorithm(fit_mlp, fit_private_mlp, settings=MlpSettings, neural=True),
     "fedgat-dcnn": Algorithm(fit_attention, None, settings=AttentionSettings, neural=True),

@@ -15,6 +15,7 @@ from ringfence.errors import RingfenceError
 from ringfence.models.blend import Blend
 from ringfence.models.neural.relational import Relational
 from ringfence.models.record import Record
+from ringfence.models.scorecard.card import Card
 
 FORMAT = "ringfence-model"
 FORMAT_VERSION = 1
@@ -26,6 +27,7 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
     record: Record
     threshold: float
     blend: Blend
+    card: Card | None = None  # a scorecard's points, from which its blend was made
     graph: Graph | None = None  # only in a bank's own model
     mapping: BankMapping | None = None  # likewise
 
@@ -36,6 +38,8 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
             raise ValueError("expected no bank's mapping in a shared model")
         Declarations(self.schema.roles).check()
         self.blend.check(len(self.schema.features))
+        if self.card is not None:
+            self.card.check(self.schema)
         check_relations(self.schema)
         if self.graph is not None:
             self.graph.check(self.schema)

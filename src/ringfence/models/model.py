@@ -27,6 +27,7 @@ from ringfence.models.blend import probabilities
 from ringfence.models.neighbours import neighbour_reasons
 from ringfence.models.reasons import MOST_REASONS, Reason, reasons
 from ringfence.models.risk import band, risk_score, to_risk, to_risks
+from ringfence.models.scorecard.scoring import points_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +65,7 @@ class Model:
         self.record = contents.record
         self.threshold = contents.threshold
         self.blend = contents.blend
+        self.card = contents.card
         self.mapping = contents.mapping or NO_MAPPING
 
     def __repr__(self) -> str:
@@ -149,6 +151,10 @@ class Model:
         scores = pl.DataFrame(
             {"probability": positive, "risk": risks, "action": pl.Series(_ACTIONS).gather(risks)}
         )
+        if self.card is not None:
+            scores = scores.hstack(
+                points_table(self.card, self.schema, encoded.x, itemised=with_reasons)
+            )
         if with_reasons:
             texts = ["; ".join(reason.text for reason in row) for row in self._reasons(encoded)]
             scores = scores.with_columns(reasons=pl.Series(texts, dtype=pl.String))

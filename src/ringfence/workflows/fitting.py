@@ -22,6 +22,8 @@ from ringfence.models.blend import Blend
 from ringfence.models.file import Contents
 from ringfence.models.model import Model
 from ringfence.models.record import Protection, Record, Round
+from ringfence.models.scorecard.card import Names
+from ringfence.workflows.cards import as_one_card, in_points
 from ringfence.workflows.plan import Plan, Progress
 
 _SHIFT_SPEND = 0.2
@@ -95,11 +97,19 @@ def fit_alone(rows: Rows, schema: Schema, plan: Plan, watcher: Watcher | None = 
 
 
 def join(
-    rows: Rows, alone: Blended, shared: Blend, margins: np.ndarray, plan: Plan, *, private: bool
+    rows: Rows,
+    alone: Blended,
+    shared: Blend,
+    margins: np.ndarray,
+    plan: Plan,
+    schema: Schema,
+    *,
+    private: bool,
 ) -> Blended:
     """`shared` is from the holdings' `personal`, and `margins` are what the run left with them."""
     own = Candidate(alone.blend, alone.margins)
-    return blend_models(rows, own, Candidate(shared, margins), plan.tuning, private=private)
+    blended = blend_models(rows, own, Candidate(shared, margins), plan.tuning, private=private)
+    return as_one_card(blended, rows, schema, plan)
 
 
 def protection_of(terms: Terms) -> Protection:
@@ -125,10 +135,18 @@ def shared_model(shared: SharedFit, schema: Schema, plan: Plan) -> Model:
         rounds=shared.rounds,
     )
     blend, threshold = shared.fitted
-    return Model(Contents(schema=schema, record=record, threshold=threshold, blend=blend))
+    contents = Contents(schema=schema, record=record, threshold=threshold, blend=blend)
+    return Model(in_points(contents, plan, names={}))
 
 
-def own_model(bank: str, blended: Blended, shared: Model | None, terms: Terms, plan: Plan) -> Model:
+def own_model(
+    bank: str,
+    blended: Blended,
+    shared: Model | None,
+    terms: Terms,
+    plan: Plan,
+    names: dict[int, Names],
+) -> Model:
     record = Record(
         kind=plan.model,
         owner=bank,
@@ -137,12 +155,11 @@ def own_model(bank: str, blended: Blended, shared: Model | None, terms: Terms, p
         rounds=shared.record.rounds if shared else (),
         shared_weight=blended.shared_weight,
     )
-    return Model(
-        Contents(
-            schema=terms.schema,
-            record=record,
-            threshold=blended.threshold,
-            blend=blended.blend,
-            graph=blended.graph,
-        )
+    contents = Contents(
+        schema=terms.schema,
+        record=record,
+        threshold=blended.threshold,
+        blend=blended.blend,
+        graph=blended.graph,
     )
+    return Model(in_points(contents, plan, names))

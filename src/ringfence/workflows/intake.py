@@ -27,7 +27,9 @@ from ringfence.data.strays import find_strays, require_few_strays
 from ringfence.errors import RingfenceError
 from ringfence.kernels import threaded
 from ringfence.models.model import Table
+from ringfence.models.scorecard.card import Names
 from ringfence.privacy.spending import Period
+from ringfence.workflows.cards import names_for_card
 from ringfence.workflows.graphs import edges_by_bank, stray_edges, with_edges
 from ringfence.workflows.plan import Plan, Progress
 
@@ -47,6 +49,7 @@ class Intake:
     summaries: dict[str, FileSummary]
     notes: list[str]
     mappings: dict[str, BankMapping] = field(default_factory=dict)
+    names: dict[str, dict[int, Names]] = field(default_factory=dict)  # for a bank's own scorecard
 
 
 def take_in(
@@ -91,7 +94,9 @@ def take_in(
         _require_both_labels(rows)
     notes += many_duplicates(summaries.values(), n_read)
     notes += stray_edges(joined, rows)
-    return Intake(schema, rows, summaries, notes + suspect_columns(frames, schema, rows), mappings)
+    notes += suspect_columns(frames, schema, rows)
+    names = {bank: names_for_card(frame, schema, plan) for bank, frame in frames.items()}
+    return Intake(schema, rows, summaries, notes, mappings, names)
 
 
 def mappings_by_bank(

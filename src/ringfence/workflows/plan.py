@@ -136,6 +136,7 @@ class Plan:
         """The terms of a new run."""
         roster, faulty = tuple(sorted(banks)), 0
         self.require_guarantee(len(roster))
+        self.checked_settings().check(schema)
         if self.rule != "sum":
             usual = min(len(roster) * 3 // 10, most_faulty(self.rule, len(roster)))
             faulty = self.faulty or max(usual, 1)

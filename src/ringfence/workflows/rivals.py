@@ -93,7 +93,7 @@ class Rivals:
             models = self.models[bank]
             if isinstance(own := models["alone"], Blended):
                 models[blend_name] = join(
-                    rows, own, fitted.blend, left, self._plan, private=private
+                    rows, own, fitted.blend, left, self._plan, self._terms.schema, private=private
                 )
             if name is not None:
                 models[name] = fitted

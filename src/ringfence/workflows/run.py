@@ -83,11 +83,16 @@ def run_in_process(
         shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
         for bank, margins in runner.margins().items():
             personal, private = runner.personal(bank, shared.blend), terms.budget is not None
-            own[bank] = join(banks[bank], own[bank], personal, margins, plan, private=private)
+            own[bank] = join(
+                banks[bank], own[bank], personal, margins, plan, terms.schema, private=private
+            )
             contestants[bank]["federated"] = own[bank]
             contestants[bank]["shared"] = Fitted(personal, shared.threshold)
         del runner  # its bins and margins are as large as the table
-    models = {bank: own_model(bank, blended, shared, terms, plan) for bank, blended in own.items()}
+    models = {
+        bank: own_model(bank, blended, shared, terms, plan, intake.names[bank])
+        for bank, blended in own.items()
+    }
     models = {bank: model.with_mapping(intake.mappings.get(bank)) for bank, model in models.items()}
     spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
     if dated and compare:
