@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from ringfence.workflows.evaluate import evaluate
     from ringfence.workflows.export import export
     from ringfence.workflows.run import Run
+    from ringfence.workflows.schema.check import check_schema
+    from ringfence.workflows.schema.draft import draft_schema
+    from ringfence.workflows.schema.mapping_draft import draft_mapping
     from ringfence.workflows.shift.run import shift
     from ringfence.workflows.train import train
 
@@ -19,7 +22,10 @@ __all__ = [
     "Model",
     "RingfenceError",
     "Run",
+    "check_schema",
     "compare",
+    "draft_mapping",
+    "draft_schema",
     "evaluate",
     "export",
     "load",
@@ -35,6 +41,9 @@ _HOMES = {
     "RingfenceError": "errors",
     "Run": "workflows.run",
     "compare": "workflows.compare.run",
+    "check_schema": "workflows.schema.check",
+    "draft_mapping": "workflows.schema.mapping_draft",
+    "draft_schema": "workflows.schema.draft",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "load": "models.model",

@@ -435,3 +435,29 @@ def test_a_job_file_can_drop_shifted_columns(world):
         pl.read_csv(world.folder / "west.csv"),
     )
     assert shared.score_table(rows).equals(shared.score_table(rows.with_columns(amount=1.0)))
+
+
+def test_a_banks_mapping_and_its_misfits_stay_at_the_bank(world):
+    south, kit = world.folder / "south.csv", world.kits["south"]
+    agreed = pl.read_csv(south)
+    own = agreed.with_columns(pl.col("visits") * 1000).rename({"visits": PLANTED})
+    own.write_csv(south)
+    (mapping := world.folder / "south.toml").write_text(
+        f'[visits]\ncolumn = "{PLANTED}"\ntimes = 0.001'
+    )
+    world.members["south"] = Member(kit, south, kit.runs, mapping=mapping)
+    # A refusal would tell the coordinator that the bank has other channels.
+    training = QUICK + 'exact = true\n[values]\nchannel = ["web"]'
+    assert world.begin(training).run().state == "done"
+    assert not any(PLANTED.encode() in r for replies in world.heard for r in replies.values())
+    model, shared = (ringfence.load(kit.runs / f"latest/{n}.model") for n in ("south", "shared"))
+    assert not shared.mapping
+    assert np.array_equal(model.encode(own[:9]), shared.encode(agreed[:9]), equal_nan=True)
+    assert "none of the declared values" in (kit.runs / "latest/report.html").read_text()
+
+
+def test_a_declaration_cannot_reach_a_column_that_is_not_offered(world):
+    set_policy(world.kits["south"], columns='["fraud", "amount", "channel", "x", "z"]')
+    text = JOB.replace('visits = "number"', "")
+    assert "visits" in world.begin(QUICK + "[intervals]\nvisits = [2]", text).run().message
+    assert world.spent() == [0, 0, 0]

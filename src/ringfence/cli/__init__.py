@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from ringfence.cli import compare, consortium, scoring, serving, shift, training
+from ringfence.cli import compare, consortium, schema, scoring, serving, shift, training
 from ringfence.errors import RingfenceError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.add_typer(training.commands)
 app.add_typer(compare.commands)
 app.add_typer(scoring.commands)
 app.add_typer(shift.commands)
+app.add_typer(schema.commands, name="schema")
 app.add_typer(consortium.operator, name="consortium")
 app.add_typer(consortium.member, name="bank")
 app.add_typer(serving.commands)
