@@ -31,7 +31,7 @@ def test_a_banks_own_rows_score_alike_in_a_file_a_batch_alone_and_after_a_restar
     with Server(tmp_path, *launch) as server:
         answers = server.ask("POST", "decisions/batch", records[:30])
         answers += [server.decide(record) for record in records[30:40]]
-        assert server.get(f"decisions/{answers[0]['id']}/replay")["identical"]
+        assert server.get(f"replays/{answers[0]['id']}")["identical"]
         assert server.get("decisions", account=records[0]["Konto"])["decisions"]
         mapped_already = msgspec.to_builtins(agreed.row(-1, named=True))
         assert server.send(mapped_already).status_code == 422
