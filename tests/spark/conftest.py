@@ -4,15 +4,25 @@ from ringfence.errors import RingfenceError
 
 
 @pytest.fixture(scope="session")
-def spark():
-    """One JVM for all tests, since it takes seconds to start."""
+def java():
     pytest.importorskip("pyspark", reason="needs the spark extra")
-    from ringfence.spark.session import require_java, session
+    from ringfence.spark.session import require_java
 
     try:
         require_java()
     except RingfenceError as error:
         pytest.skip(str(error))
+    with pytest.MonkeyPatch.context() as patch:
+        # These JVMs do not live long enough for the optimising compiler to pay.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        yield
+
+
+@pytest.fixture(scope="session")
+def spark(java):
+    """One JVM for all tests, since it takes seconds to start."""
+    from ringfence.spark.session import session
+
     started = session("local[2]")
     started.conf.set("spark.sql.shuffle.partitions", "2")
     yield started

@@ -61,7 +61,7 @@ def test_a_folder_reads_as_its_files_end_to_end_with_each_row_once(spark, tmp_pa
 def test_large_parquet_keeps_its_order_and_its_types(spark, tmp_path, cut_up):
     moments = [datetime(2024, 1, 1) + timedelta(minutes=n) for n in range(3000)]
     frame = payments(3000).with_columns(
-        pl.Series("when.ns", moments).dt.cast_time_unit("us"),
+        pl.Series("when.ns", moments).dt.cast_time_unit("ns"),
         utc=pl.Series(moments).dt.replace_time_zone("UTC"),
         big=pl.col("visits").cast(pl.UInt64),
     )

@@ -6,6 +6,7 @@ frames then travel as opaque blocks, so that the JVM never works cell by cell ag
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path, PurePosixPath
@@ -29,6 +30,7 @@ WHOLE_FILE_BYTES = 32 * 2**20
 _BLOCK_BYTES = 16 * 2**20
 _PARQUET = (".parquet", ".pq")
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
+_NANOSECONDS_AS_NUMBERS = "spark.sql.legacy.parquet.nanosAsLong"
 _FILE, _START = "ringfence file", "ringfence start"
 
 
@@ -143,11 +145,32 @@ def scratch_folder() -> Path:
 
 
 def _read_parquet(spark: SparkSession, path: str, files: list[File]) -> RDD[Placed]:
-    frame = spark.read.parquet(_pattern(path), mergeSchema=True)
-    if len(frame.inputFiles()) != len(files):  # plain folders within the folder
-        frame = spark.read.parquet(*(_literal(file.name) for file in files), mergeSchema=True)
-    start = sql.col("_metadata.file_block_start")
-    return _blocks(frame, _code(), start, {file.code: file.name for file in files})
+    moments = _nanosecond_columns(spark, files[0])
+
+    def restore(_: Place, block: pl.DataFrame) -> pl.DataFrame:
+        return block.with_columns(block[name].cast(kind) for name, kind in moments.items())
+
+    earlier = spark.conf.get(_NANOSECONDS_AS_NUMBERS) or "false"
+    spark.conf.set(_NANOSECONDS_AS_NUMBERS, bool(moments))
+    try:
+        frame = spark.read.parquet(_pattern(path), mergeSchema=True)
+        if len(frame.inputFiles()) != len(files):  # plain folders within the folder
+            frame = spark.read.parquet(*(_literal(file.name) for file in files), mergeSchema=True)
+        start, names = sql.col("_metadata.file_block_start"), {f.code: f.name for f in files}
+        return _blocks(frame, _code(), start, names, parse=restore)
+    finally:
+        spark.conf.set(_NANOSECONDS_AS_NUMBERS, earlier)
+
+
+def _nanosecond_columns(spark: SparkSession, file: File) -> dict[str, pl.Datetime]:
+    """pandas writes times so, and Spark can read them only as bare numbers."""
+    apache = spark._jvm.org.apache  # type: ignore[union-attr]
+    location = apache.hadoop.fs.Path(f"file:{file.name}" if file.name[0] == "/" else file.name)
+    settings = spark._jsc.hadoopConfiguration()
+    footer = apache.parquet.hadoop.ParquetFileReader.readFooter(settings, location)
+    fields = footer.getFileMetaData().getSchema().toString()
+    found = re.findall(r"^  \w+ int64 (.+) \(TIMESTAMP\(NANOS,(\w+)\)\)", fields, re.MULTILINE)
+    return {name: pl.Datetime("ns", "UTC" if is_utc == "true" else None) for name, is_utc in found}
 
 
 def _read_lines(spark: SparkSession, file: File) -> RDD[Placed]:
@@ -170,15 +193,22 @@ def _blocks(
     cells: Column | str = "*",
     parse: Callable[[Place, pl.DataFrame], pl.DataFrame] = lambda _, block: block,
 ) -> RDD[Placed]:
+    if repeated := [name for name, n in Counter(frame.columns).items() if n > 1]:
+        raise RingfenceError(f"Two columns are named '{repeated[0]}'. Rename or remove one.")
+
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for (file, offset), runs in groupby(_runs(batches), key=lambda run: run[0]):
             for number, block in enumerate(_gathered(rows for _, rows in runs)):
                 place = Place(names[file], offset, number)
-                packed = parse(place, block).serialize()
+                packed = parse(place, block.rename(real_names)).serialize()
                 yield pa.RecordBatch.from_pylist([place._asdict() | {"block": packed}])
 
     marked = frame.select(cells, code.alias(_FILE), start.alias(_START))
-    packed = marked.mapInArrow(pack, "file string, start long, number long, block binary")
+    # mapInArrow would take a dot in a name for a path.
+    real_names = {f"c{at}": name for at, name in enumerate(marked.columns[:-2])}
+    packed = marked.toDF(*real_names, _FILE, _START).mapInArrow(
+        pack, "file string, start long, number long, block binary"
+    )
     return packed.rdd.map(lambda row: (Place(*row[:3]), pl.DataFrame.deserialize(bytes(row[3]))))
 
 

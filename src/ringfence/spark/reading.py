@@ -1,13 +1,11 @@
-"""From tables on the workers to a schema, and to partitions of rows that are ready to learn from.
+"""From a table on the workers to partitions of rows that are ready to learn from.
 
-spark = session("local[4]")
-table = open_table(spark, "payments/*.parquet")
-prepared = prepare_table(table, infer_table_schema({"north": table}, roles))
+Rows are dealt so that each partition can be prepared by itself: an account's rows go to one, and so
+do rows that look alike. Only the features that mix accounts are worked out elsewhere, and sent in.
 """
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -17,21 +15,25 @@ import polars as pl
 from pyspark import RDD, StorageLevel
 
 from ringfence.data.columns import column, header
+from ringfence.data.duplicates import are_duplicates, copy_numbers
 from ringfence.data.encoding import encode_cells, encode_labels
-from ringfence.data.hashing import identities
-from ringfence.data.inference import count_kinds, infer_schema
+from ringfence.data.hashing import identities, row_keys
+from ringfence.data.labels import UNLABELLED
 from ringfence.data.preparation import FileSummary, complete_times, prepare
-from ringfence.data.roles import Roles, fold
+from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
+from ringfence.spark.checks import require_no_graph, require_one_style
+from ringfence.spark.history import Patch, apply_patches, history_patches, payments_of
+from ringfence.spark.inference import glimpse, schema_of
 from ringfence.spark.session import plain_errors
+from ringfence.spark.shuffling import count_partitions, dealt, gathered
 from ringfence.spark.table import Block, Table
 
 _CELLS_IN_A_PARTITION = 2**24
 _MOST_ROWS_IN_A_PARTITION = 1_000_000
-_ROWS_GLIMPSED = 2000
-_MOST_LABELS = 1000
+_POSITION = "ringfence position"
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,11 @@ class Prepared:
         self._kept.unpersist()
 
 
-class Glimpse(NamedTuple):
-    rows: pl.DataFrame  # a few from all over the table, and one with each label
-    counts: dict[str, Counter[str]]  # the kinds of all its cells, by folded name
+class _Share(NamedTuple):
+    """The rows that were dealt to one partition, in the table's order."""
+
+    frame: pl.DataFrame
+    positions: np.ndarray
 
 
 def infer_table_schema(tables: Mapping[str, Table], roles: Roles) -> Schema:
@@ -56,83 +60,75 @@ def infer_table_schema(tables: Mapping[str, Table], roles: Roles) -> Schema:
     return schema_of({bank: glimpse(table, roles) for bank, table in tables.items()}, roles)
 
 
-def schema_of(glimpses: Mapping[str, Glimpse], roles: Roles) -> Schema:
-    counts = _added(seen.counts for seen in glimpses.values())
-    return infer_schema({bank: seen.rows for bank, seen in glimpses.items()}, roles, counts)
-
-
-def glimpse(table: Table, roles: Roles) -> Glimpse:
-    found = table.each(partial(_glimpse, roles=roles, step=table.n_rows // _ROWS_GLIMPSED + 1))
-    rows = pl.concat([seen.rows for seen in found] or [table.columns], how="vertical_relaxed")
-    return Glimpse(rows, _added(seen.counts for seen in found))
-
-
-def _glimpse(frame: pl.DataFrame, roles: Roles, step: int) -> Glimpse:
-    shown = np.arange(0, frame.height, step)
-    if roles.label is not None:
-        encode_labels(frame, roles)
-        shown = np.union1d(shown, column(frame, roles.label).arg_unique()[:_MOST_LABELS])
-    others = [name for role, name in roles.columns().items() if role != "amount"]
-    unread = {fold(name) for name in (*others, *roles.ignore, *roles.types)}
-    counts = {fold(c.name): count_kinds(c) for c in frame if fold(c.name) not in unread}
-    return Glimpse(frame[shown], counts)
-
-
-def _added(counts: Iterable[dict[str, Counter[str]]]) -> dict[str, Counter[str]]:
-    total: dict[str, Counter[str]] = {}
-    for by_name in counts:
-        for name, kinds in by_name.items():
-            total.setdefault(name, Counter()).update(kinds)
-    return total
-
-
 def prepare_table(table: Table, schema: Schema) -> Prepared:
     """What `prepare` would make of the whole table, in another order. It is kept on disk."""
-    require_partitionable(schema)
-    parts = by_account(table, schema).map(lambda frame: prepare(frame, schema))
-    parts.persist(StorageLevel.DISK_ONLY)
+    require_no_graph(schema)
+    require_one_style(table, schema)
+    parts = _prepared(table, schema).persist(StorageLevel.DISK_ONLY)
     try:
         with plain_errors():
             summaries = parts.values().collect()
     except RingfenceError:
+        parts.unpersist()
         table.each(partial(_check_cells, schema=schema))  # this can tell the file and the row
         raise
     return Prepared(parts.keys(), _summed(summaries), parts)
 
 
-def require_partitionable(schema: Schema) -> None:
-    if schema.relations is not None or any(f.source == "network" for f in schema.features):
-        raise RingfenceError(
-            "A graph, or a counterparty's history, joins rows of all partitions. Leave out --spark."
-        )
+def _prepared(table: Table, schema: Schema) -> RDD[tuple[Rows, FileSummary]]:
+    most_rows = min(_CELLS_IN_A_PARTITION // len(schema.features), _MOST_ROWS_IN_A_PARTITION)
+    n_parts = count_partitions(table.blocks, table.n_rows, most_rows)
+    pieces = table.blocks.flatMap(partial(_deal, schema=schema, n_parts=n_parts))
+    shares = gathered(pieces, n_parts).map(partial(_joined, columns=table.columns))
+    if not any(feature.source == "network" for feature in schema.features):
+        return shares.map(lambda share: prepare(share.frame, schema))
+    payments = shares.mapPartitionsWithIndex(partial(_payments, roles=schema.roles))
+    patches: RDD = history_patches(payments, table.n_rows, schema, network_only=True)
+    at_home: RDD = shares.mapPartitionsWithIndex(lambda home, found: ((home, s) for s in found))
+    return gathered(at_home + patches, n_parts).map(partial(_patched, schema=schema))
 
 
-def by_account(table: Table, schema: Schema) -> RDD[pl.DataFrame]:
-    n_rows = min(_CELLS_IN_A_PARTITION // len(schema.features), _MOST_ROWS_IN_A_PARTITION)
-    n_parts = max(math.ceil(table.n_rows / n_rows), table.spark.sparkContext.defaultParallelism)
-    columns, homes = table.columns, partial(_homes, roles=schema.roles)
-    pieces = table.blocks.flatMap(partial(_dealt, homes=homes, n_parts=n_parts))
-
-    def joined(found: Iterable[tuple[int, tuple[int, pl.DataFrame]]]) -> list[pl.DataFrame]:
-        frames = [frame for _, (_, frame) in sorted(found, key=lambda piece: piece[1][0])]
-        return [pl.concat(frames or [columns], how="vertical_relaxed", rechunk=True)]
-
-    return pieces.partitionBy(n_parts, int).mapPartitions(joined)
+def _deal(block: Block, schema: Schema, n_parts: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    homes = block.read(partial(_home_hashes, schema=schema)) % np.uint64(n_parts)
+    return dealt(block.frame.with_columns(pl.Series(_POSITION, block.positions)), homes)
 
 
-def _homes(frame: pl.DataFrame, roles: Roles) -> np.ndarray:
-    if roles.account is None or roles.account not in header(frame):
-        return frame.hash_rows().to_numpy()
-    accounts = identities(column(frame, roles.account))
-    return accounts if accounts.all() else np.where(accounts, accounts, frame.hash_rows())
+def _home_hashes(frame: pl.DataFrame, schema: Schema) -> np.ndarray:
+    """By account or, failing that, by id or, failing that, by the row's features."""
+    hashes = np.zeros(frame.height, np.uint64)
+    for name in (schema.roles.account, schema.roles.id):
+        if name is not None and name in header(frame) and not hashes.all():
+            hashes = np.where(hashes, hashes, identities(column(frame, name)))
+    if hashes.all():
+        return hashes
+    own = np.flatnonzero([feature.source == "column" for feature in schema.features])
+    return np.where(hashes, hashes, row_keys(encode_cells(frame, schema)[0], own, []))
 
 
-def _dealt(
-    block: Block, homes: Callable[[pl.DataFrame], np.ndarray], n_parts: int
-) -> Iterator[tuple[int, tuple[int, pl.DataFrame]]]:
-    parts = block.read(homes) % np.uint64(n_parts)
-    for part in np.unique(parts).tolist():
-        yield part, (block.first, block.frame.filter(parts == part))
+def _joined(pieces: list[pl.DataFrame], columns: pl.DataFrame) -> _Share:
+    if not pieces:
+        return _Share(columns, np.empty(0, np.int64))
+    pieces.sort(key=lambda piece: piece[_POSITION][0])
+    frame = pl.concat(pieces, how="vertical_relaxed", rechunk=True)
+    return _Share(frame.drop(_POSITION), frame[_POSITION].to_numpy())
+
+
+def _payments(home: int, shares: Iterable[_Share], roles: Roles) -> Iterator[pl.DataFrame]:
+    """Those that count as history. The ones that `prepare` keeps each have their slot."""
+    for frame, positions in shares:
+        copies = copy_numbers(frame, frame.hash_rows().to_numpy())
+        distinct = ~are_duplicates(frame, copies, roles)
+        counted = frame.filter(distinct)
+        kept = encode_labels(counted, roles) != UNLABELLED
+        slots = np.where(kept, np.cumsum(kept) - 1, -1)
+        yield payments_of(counted, roles, order=positions[distinct], home=home, slots=slots)
+
+
+def _patched(pieces: list[_Share | Patch], schema: Schema) -> tuple[Rows, FileSummary]:
+    (share,) = (piece for piece in pieces if isinstance(piece, _Share))
+    rows, summary = prepare(share.frame, schema)
+    apply_patches(rows.features, (piece for piece in pieces if isinstance(piece, Patch)))
+    return rows, summary
 
 
 def _check_cells(frame: pl.DataFrame, schema: Schema) -> None:

@@ -46,7 +46,7 @@ def session(master: str | SparkSession) -> SparkSession:
         return master
     if not isinstance(master, str) or not _MASTER.fullmatch(master):
         raise RingfenceError(
-            f"--spark names a master, such as 'local[*]', spark://host:7077 or yarn. Got {master!r}."
+            f"--spark must be a master such as 'local[*]' or spark://host:7077, not {master!r}."
         )
     if (running := SparkContext._active_spark_context) is None:
         return _start(master)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +26,7 @@ _ROWS_SENT_AT_ONCE = 100_000
 
 
 class Block(NamedTuple):
+    number: int
     first: int  # the position of its first row in the table
     frame: pl.DataFrame
     file: str
@@ -53,6 +55,7 @@ class Table:
     blocks: RDD[Block]  # none is empty, and all have the columns of `columns`
     columns: pl.DataFrame  # with no rows
     n_rows: int
+    n_blocks: int
     files: tuple[str, ...]
     _kept: RDD[Placed]
 
@@ -61,6 +64,16 @@ class Table:
         with plain_errors():
             found = self.blocks.map(lambda block: (block.first, block.read(reader))).collect()
         return [result for _, result in sorted(found, key=lambda pair: pair[0])]
+
+    def sample(self, most_rows: int) -> pl.DataFrame:
+        """Evenly spaced rows from all over the table."""
+        found = self.each(partial(pl.DataFrame.gather_every, n=self.n_rows // most_rows + 1))
+        return pl.concat([self.columns, *found], how="vertical_relaxed")
+
+    def mapped(self, convert: Callable[[pl.DataFrame], pl.DataFrame]) -> "Table":
+        """With each block converted, row for row."""
+        blocks = self.blocks.map(lambda block: block._replace(frame=block.read(convert)))
+        return replace(self, blocks=blocks, columns=convert(self.columns))
 
     def release(self) -> None:
         self._kept.unpersist()
@@ -73,20 +86,22 @@ def open_table(spark: SparkSession, source: Any) -> Table:
         shapes = placed.map(lambda pair: (pair[0], pair[1].height, pair[1].clear())).collect()
     shapes.sort(key=lambda shape: shape[0])
     columns = _common_columns(shapes) if shapes else _columns_of_empty(spark, source)
-    starts, in_file, n_rows = {}, dict[str, int](), 0
+    starts, in_file, n_rows, n_blocks = {}, dict[str, int](), 0, 0
     for place, height, _ in shapes:
-        starts[place] = (n_rows, in_file.get(place.file, 0), height)
+        starts[place] = (n_blocks, n_rows, in_file.get(place.file, 0), height)
+        n_blocks += height > 0
         in_file[place.file], n_rows = in_file.get(place.file, 0) + height, n_rows + height
 
     def numbered(pairs: Iterable[Placed]) -> Iterator[Block]:
         for place, frame in pairs:
-            first, first_in_file, height = starts.get(place, (0, 0, -1))
+            number, first, first_in_file, height = starts.get(place, (0, 0, 0, -1))
             if height != frame.height:
                 raise RingfenceError(f"{place.file} changed while it was in use. Start again.")
             if height:
-                yield Block(first, _aligned(frame, columns), place.file, first_in_file)
+                yield Block(number, first, _aligned(frame, columns), place.file, first_in_file)
 
-    return Table(spark, placed.mapPartitions(numbered), columns, n_rows, tuple(in_file), placed)
+    blocks = placed.mapPartitions(numbered)
+    return Table(spark, blocks, columns, n_rows, n_blocks, tuple(in_file), placed)
 
 
 @contextmanager
@@ -119,25 +134,28 @@ def _columns_of_empty(spark: SparkSession, source: Any) -> pl.DataFrame:
 
 def _common_columns(shapes: list[tuple[Place, int, pl.DataFrame]]) -> pl.DataFrame:
     """A JSON object may lack a key. In any other format, a missing column is a mistake."""
-    found: dict[str, pl.Series] = {}
-    for _, _, empty in shapes:
-        for cells in empty:
-            found.setdefault(fold(cells.name), cells)
+    names = {fold(name): name for _, _, empty in reversed(shapes) for name in empty.columns}
     for place, _, empty in shapes:
-        lacking = [cells.name for cells in found.values() if cells.name not in header(empty)]
+        lacking = [name for name in names.values() if name not in header(empty)]
         if lacking and not re.search(r"\.(nd)?jsonl?(\.\w+)?$", place.file.lower()):
             raise RingfenceError(
                 f"{place.file} has no column '{lacking[0]}', which another of the files has. "
                 "Give files that have the same columns."
             )
-    return pl.DataFrame(list(found.values()))
+    empties = [empty.rename(lambda name: names[fold(name)]) for _, _, empty in shapes]
+    try:
+        return pl.concat(empties, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError:
+        raise RingfenceError(
+            "The files give one column types that do not mix. Export them all in the same way."
+        ) from None
 
 
 def _aligned(frame: pl.DataFrame, columns: pl.DataFrame) -> pl.DataFrame:
     names = header(frame)
     return pl.DataFrame(
         [
-            frame.get_column(names.find(cells.name)).alias(cells.name)
+            frame.get_column(names.find(cells.name)).alias(cells.name).cast(cells.dtype)
             if cells.name in names
             else cells.clear(frame.height)
             for cells in columns

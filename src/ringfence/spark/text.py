@@ -40,7 +40,7 @@ class LargeText:
         head = [bytes(line) for (line,) in lines.head(_HEAD_LINES)]
         while b"".join(head).count(b'"') % 2 and len(head) > _HEAD_LINES // 2:
             head.pop()  # it ended within a cell
-        drawn = lines.sample(min(_SAMPLE_BYTES / size, 0.1), seed=0).collect()
+        drawn = lines.sample(fraction=min(_SAMPLE_BYTES / size, 0.1), seed=0).collect()
         # Titles, totals and parts of cells would only be in the way.
         shapes = {_shape(line) for line in head[len(head) // 2 :] if line.count(b'"') % 2 == 0}
         sample = [bytes(line) for (line,) in drawn if _shape(line) in shapes and line not in head]
