@@ -107,6 +107,13 @@ def test_the_form_scores_as_pytorch_does(model, layers):
     assert_allclose(Blend(0.0, (form,)).margins(x, around)[:60], expected, atol=1e-6)
 
 
+def test_a_graph_keeps_the_states_of_only_the_latest_networks(model):
+    x, around = model._features(NODES, None, None)
+    for factor in range(1, 6):
+        model.blend.scaled(factor).margins(x, around)
+    assert len(around.graph._memory[1]["members"]) == 2
+
+
 def test_new_nodes_are_scored_by_their_new_edges_and_never_by_their_labels(model):
     nodes, edges = camouflaged(400, seed=1, first_id=5000)
     p, alone = (model.predict_proba(nodes, edges=e)[:, 1] for e in (edges, None))

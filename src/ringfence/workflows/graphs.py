@@ -12,6 +12,7 @@ from ringfence.data.graph.edges import read_edges, relations_in
 from ringfence.data.roles import Roles, fold
 from ringfence.data.rows import Rows
 from ringfence.errors import RingfenceError
+from ringfence.models.file import LARGEST_FILE
 from ringfence.workflows.plan import Plan
 
 
@@ -33,10 +34,23 @@ def edges_by_bank(edges: Any, sources: Mapping[str, Any]) -> dict[str, pl.DataFr
         raise RingfenceError(
             f"--edges names {min(strangers)}, which is none of the banks: {', '.join(sources)}."
         )
+    if isinstance(edges, Mapping):
+        return {bank: read_edges(edges.get(bank), source) for bank, source in sources.items()}
+    common = read_edges(edges)
     return {
-        bank: read_edges(edges.get(bank) if isinstance(edges, Mapping) else edges, source)
+        bank: read_edges(common, source) if matlab.is_matlab(source) else common
         for bank, source in sources.items()
     }
+
+
+def require_room(banks: Mapping[str, Rows]) -> None:
+    """A graph that no model file can hold is refused before training, and not after it."""
+    for bank, rows in banks.items():
+        if rows.graph is not None and (size := rows.graph.size_in_a_file) > LARGEST_FILE:
+            raise RingfenceError(
+                f"{bank}: its graph takes {size >> 20:,} MB, and its model file must hold it "
+                f"within {LARGEST_FILE >> 20} MB. Train on fewer rows, columns or edges."
+            )
 
 
 def stray_edges(edges: Mapping[str, pl.DataFrame | None], banks: Mapping[str, Rows]) -> list[str]:

@@ -11,8 +11,10 @@ from ringfence.data.cells import canonical_text, canonical_texts
 from ringfence.data.columns import column, header
 from ringfence.data.encoding import encode_times
 from ringfence.data.graph.averages import counts, fill_from_graph
+from ringfence.data.graph.links import link_values
 from ringfence.data.graph.nodes import Graph, Neighbourhood
 from ringfence.data.hashing import identities, identity
+from ringfence.data.history.features import DEFINITIONS, places
 from ringfence.data.labels import UNLABELLED
 from ringfence.data.roles import fold
 from ringfence.data.schema import Relations, Schema
@@ -40,21 +42,25 @@ def connect(
         return None
     known = known or _empty(schema, relations)
     names = _names(frame, schema)
-    nodes, new = _place(frame, schema, names, known, counted)
+    order = _order(frame, schema, labels if relations.links else None)
+    nodes, new = _place(order if counted is None else order[counted[order]], names, known)
     all_names = (*known.names, *names.gather(new).fill_null(""))
-    links = [identities(column(frame, name, " for --link"))[new] for name in relations.links]
+    cells = [identities(column(frame, name, " for --link"))[new] for name in relations.links]
+    links = link_values(np.array(cells, np.uint64).reshape(len(cells), len(new)))
     added = _numbered(edges, relations, pl.Series(all_names, dtype=pl.String))
     new_labels = np.full(len(new), UNLABELLED) if labels is None else labels[new]
     graph = Graph(
         names=all_names,
         features=np.hstack((known.features, features[: schema.n_node_features, new])),
         labels=np.hstack((known.labels, new_labels), dtype=np.int32),
-        links=np.hstack((known.links, np.array(links).reshape(len(links), len(new)).view("i8"))),
+        links=np.hstack((known.links, links)),
         edges=tuple(map(_distinct, known.edges, added)),
     )
     graph.features[-len(relations.names) :] = counts(graph.lists)
+    if relations.edges:  # they have no time, and a later neighbour's history has the row's label
+        graph.features[_from_labels(schema)] = np.nan
     around = Neighbourhood.of(graph, nodes)
-    fill_from_graph(features, schema, around)
+    fill_from_graph(features, schema, around, nodes, graph.links[:, nodes])
     return around
 
 
@@ -67,15 +73,15 @@ def connect_record(
     graph = known or _empty(schema, relations)
     cells = {fold(name): value for name, value in record.items()}
     node = graph.numbers.get(canonical_text(cells.get(fold(schema.roles.id or ""))) or "")
+    nodes = np.array([len(graph) if node is None else node])
     if node is not None:
-        around = Neighbourhood.of(graph, np.array([node]))
+        links, around = graph.links[:, nodes], Neighbourhood.of(graph, nodes)
     else:
-        values = np.array([[identity(cells.get(fold(n)))] for n in relations.links], np.uint64)
-        last = np.array([len(graph)])
-        linked = [graph.linked(index, v, last) for index, v in enumerate(values.view(np.int64))]
+        hashes = [identity(cells.get(fold(name))) for name in relations.links]
+        links = link_values(np.array(hashes, np.uint64))[:, None]
         unlinked = [csr_array((1, len(graph)), dtype=np.float32)] * len(relations.edges)
-        around = Neighbourhood(graph, (*linked, *unlinked))
-    fill_from_graph(features[:, None], schema, around)
+        around = Neighbourhood(graph, (*graph.linked(links, nodes), *unlinked))
+    fill_from_graph(features[:, None], schema, around, nodes, links)
     return around
 
 
@@ -96,17 +102,32 @@ def _names(frame: pl.DataFrame, schema: Schema) -> pl.Series:
     return canonical_texts(column(frame, name, " for --id, by which edges find their rows"))
 
 
-def _place(
-    frame: pl.DataFrame, schema: Schema, names: pl.Series, known: Graph, counted: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's node, and the rows that make new nodes, earliest first."""
-    order = np.arange(frame.height)
+def _from_labels(schema: Schema) -> list[int]:
+    """The history features that are made of earlier rows' labels."""
+    pairs = zip(*places(schema), strict=True)
+    return [feature for feature, number in pairs if "label" in DEFINITIONS[number].needs]
+
+
+def _order(frame: pl.DataFrame, schema: Schema, labels: np.ndarray | None) -> np.ndarray:
+    """The rows, earliest first."""
     if schema.roles.time is not None:
-        order = np.argsort(encode_times(frame, schema.roles), kind="stable")
-    if counted is not None:
-        order = order[counted[order]]
+        return np.argsort(encode_times(frame, schema.roles), kind="stable")
+    if labels is not None and _are_sorted(labels[labels != UNLABELLED]):
+        # Or else the rows before a row would give its label away.
+        return np.random.default_rng(0).permutation(frame.height)
+    return np.arange(frame.height)
+
+
+def _are_sorted(labels: np.ndarray) -> bool:
+    """Whether they change from row to row a quarter as often as in a random order, or less."""
+    by_chance = 2 * np.count_nonzero(labels) * np.count_nonzero(labels == 0) / max(len(labels), 1)
+    return bool(4 * np.count_nonzero(np.diff(labels)) < by_chance)
+
+
+def _place(order: np.ndarray, names: pl.Series, known: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's node, and the rows of `order` that make new nodes."""
     numbers: dict[str | int, int] = {**known.numbers}  # type: ignore[dict-item]
-    nodes, new = np.zeros(frame.height, np.int64), list[int]()
+    nodes, new = np.zeros(len(names), np.int64), list[int]()
     for row, name in zip(order.tolist(), names.gather(order), strict=True):
         nodes[row] = node = numbers.setdefault(name or row, len(known) + len(new))
         if node == len(known) + len(new):

@@ -13,6 +13,8 @@ EDGES = "edges"  # the relation of edges that name none
 
 _LAYOUTS = {"Attributes": "Label", "features": "label"}
 _MOST_CELLS = 1 << 29
+_MOST_COLUMNS = 100_000
+_TOO_WIDE = "The nodes have too many features to hold. Export fewer of them."
 _EXPECTED = "Expected Attributes, Label and Network, or features, label and net_*."
 
 
@@ -27,6 +29,8 @@ def read_nodes(path: Path) -> pl.DataFrame:
     if name is None:
         raise RingfenceError(f"The file has no nodes. {_EXPECTED}")
     features, labels = (_dense(_matrix(variables, key)) for key in (name, _LAYOUTS[name]))
+    if features.shape[1] > _MOST_COLUMNS:
+        raise RingfenceError(_TOO_WIDE)
     if labels.size != len(features):
         raise RingfenceError(
             f"The file has {len(features):,} nodes but {labels.size:,} labels. Export it again."
@@ -82,5 +86,5 @@ def _matrix(variables: dict[str, Any], name: str) -> Any:
 
 def _dense(matrix: Any) -> np.ndarray:
     if matrix.shape[0] * matrix.shape[1] > _MOST_CELLS:
-        raise RingfenceError("The nodes have too many features to hold. Export fewer of them.")
+        raise RingfenceError(_TOO_WIDE)
     return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)

@@ -1,6 +1,8 @@
 """A bank's graph, and the neighbours in it of some rows."""
 
-from collections.abc import Callable, Hashable, Sequence
+import math
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,9 +12,8 @@ import numpy as np
 from scipy.sparse import block_diag, csr_array
 
 from ringfence.arrays import require_array
+from ringfence.data.graph.links import Link
 from ringfence.data.schema import Schema
-
-MOST_LINKED = 32  # earlier rows with the same value, so a popular merchant costs no more
 
 Value = TypeVar("Value")
 
@@ -39,37 +40,57 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True, eq=False, dict=True):
         for ends in self.edges:
             require_array(ends, np.int32, 2, None, below=len(self))
 
-    @cached_property
+    @property
+    def size_in_a_file(self) -> int:
+        """In bytes, with the arrays in Base64."""
+        arrays = (self.features, self.labels, self.links, *self.edges)
+        return len(msgspec.json.encode(self.names)) + sum(a.nbytes for a in arrays) * 4 // 3
+
+    @property
     def lists(self) -> tuple[csr_array, ...]:
         """Each relation's (n_nodes, n_nodes) neighbours: the links first, then the edges."""
-        everyone = np.arange(len(self))
-        linked = [self.linked(index, values, everyone) for index, values in enumerate(self.links)]
-        return (*linked, *(_both_ways(ends, len(self)) for ends in self.edges))
+
+        def join() -> tuple[csr_array, ...]:
+            linked = self.linked(self.links, np.arange(len(self)))
+            return (*linked, *(_both_ways(ends, len(self)) for ends in self.edges))
+
+        return self.remembered("lists", None, join)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
         return {name: node for node, name in enumerate(self.names) if name}
 
-    def linked(self, link: int, values: np.ndarray, before: np.ndarray) -> csr_array:
-        """For each value, the latest nodes that have it among those `before` a position."""
-        distinct, keys = self.remembered(("link", link), lambda: _by_value(self.links[link]))
-        group = np.searchsorted(distinct, values)
-        known = (values != 0) & (np.searchsorted(distinct, values, "right") > group)
-        first, last = np.searchsorted(keys, [group << 32, (group << 32) + before])
-        counts = np.minimum(last - first, MOST_LINKED) * known
-        starts = np.r_[0, np.cumsum(counts)]
-        nodes = keys[np.repeat(last - starts[1:], counts) + np.arange(starts[-1])] & 0xFFFFFFFF
-        return csr_array((np.ones(len(nodes), np.float32), nodes, starts), (len(values), len(self)))
+    def linked(
+        self, values: np.ndarray, before: np.ndarray, *, labelled: bool = False
+    ) -> Iterator[csr_array]:
+        """Each link's neighbours, of rows with these (n_links, n_rows) values and positions."""
 
-    def remembered(self, key: Hashable, work_out: Callable[[], Value]) -> Value:
-        """Work on the whole graph is done once, so that a single row is scored quickly."""
-        if key not in self._memory:
-            self._memory[key] = work_out()
-        return self._memory[key]
+        def index() -> list[Link]:
+            nodes = np.flatnonzero(self.labels >= 0) if labelled else np.arange(len(self))
+            return [Link(of_nodes, nodes) for of_nodes in self.links]
+
+        links = self.remembered("links", labelled, index)
+        return (link.lists(own, before) for link, own in zip(links, values, strict=True))
+
+    def remembered(
+        self, kind: str, key: Hashable, work_out: Callable[[], Value], most: float = math.inf
+    ) -> Value:
+        """Work on the whole graph is done once, so that a single row is scored quickly.
+
+        Only the `most` latest results of one kind are kept.
+        """
+        lock, kinds = self._memory
+        with lock:
+            memory = kinds.setdefault(kind, {})
+            if key not in memory:
+                if len(memory) >= most:
+                    del memory[next(iter(memory))]
+                memory[key] = work_out()
+            return memory[key]
 
     @cached_property
-    def _memory(self) -> dict[Hashable, Any]:
-        return {}
+    def _memory(self) -> "tuple[threading.RLock, dict[str, dict[Hashable, Any]]]":
+        return threading.RLock(), {}
 
 
 @dataclass(frozen=True)
@@ -99,12 +120,6 @@ class Neighbourhood:
         )
         by_relation = zip(*(part.lists for part in parts), strict=True)
         return cls(graph, tuple(block_diag(lists, "csr") for lists in by_relation))
-
-
-def _by_value(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values, and sorted keys that hold a value's rank above a node's number."""
-    distinct, groups = np.unique(values, return_inverse=True)
-    return distinct, np.sort((groups << 32) + np.arange(len(values)))
 
 
 def _both_ways(ends: np.ndarray, n_nodes: int) -> csr_array:

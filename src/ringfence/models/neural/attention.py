@@ -6,11 +6,12 @@ Attention Networks, and Dilated Convolutions".
 
 import numpy as np
 
-from ringfence.models.neural.base import Neural, Shape, dense
+from ringfence.models.neural.base import WIDEST, Neural, Shape, dense
 from ringfence.models.neural.references import References
 
 LEAK = 0.2  # of the LeakyReLU in the attention
 MATRICES_A_LAYER = 5
+MOST_PARTS = 32  # of neighbours, of channels and of heads
 LARGEST_FIELD = 5000  # the rows that one score may depend on
 
 _ITSELF = -1
@@ -45,12 +46,13 @@ class Attention(Neural, frozen=True, kw_only=True, eq=False, tag="attention"):
         return super().cells_a_row * field_size(self.degree, self.channels, len(self.widths))
 
     def check(self, n_features: int) -> None:
-        sized = min(self.degree, self.channels, self.heads) > 0 and len(self.widths) < 8
+        sized = all(0 < size <= MOST_PARTS for size in (self.degree, self.channels, self.heads))
         if not (sized and 0 <= self.alpha <= 1) or any(w % self.heads for w in self.widths):
-            raise ValueError("expected positive sizes, and a share for alpha")
+            raise ValueError("expected moderate sizes, and a share for alpha")
+        self.require_within(WIDEST * self.heads)
+        super().check(n_features)
         if field_size(self.degree, self.channels, len(self.widths)) > LARGEST_FIELD:
             raise ValueError("expected fewer neighbours")
-        super().check(n_features)
         if (known := self.references) is not None:
             known.check(len(self.inputs), int(self.ranks.max()))
 

@@ -1,7 +1,6 @@
 """What all network forms share: their weights' layout, their arithmetic and their effects."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -13,6 +12,9 @@ from ringfence.kernels import kernel
 from ringfence.models.neural.inputs import Inputs
 
 Shape = tuple[int, int]
+
+MOST_LAYERS = 4
+WIDEST = 512  # of a layer that Ringfence trains, or of one head of it
 
 _MOST_MEMBERS = 16
 _LARGEST_WEIGHT = 1e6
@@ -45,11 +47,17 @@ class Neural(msgspec.Struct, frozen=True, kw_only=True, eq=False, forbid_unknown
 
     def check(self, n_features: int) -> None:
         self.inputs.check(n_features)
-        if min(self.widths, default=0) < 1 or not math.isfinite(self.scale):
-            raise ValueError("expected hidden layers, and a finite scale")
+        if not 0 < len(self.widths) <= MOST_LAYERS or min(self.widths) < 1:
+            raise ValueError("expected a few hidden layers")  # many could overflow
+        if not abs(self.scale) <= _LARGEST_WEIGHT:
+            raise ValueError("expected a moderate scale")
         require_array(self.weights, np.float32, None, sum(a * b for a, b in self.shapes()))
         if not 0 < len(self.weights) <= _MOST_MEMBERS or abs(self.weights).max() > _LARGEST_WEIGHT:
             raise ValueError("expected a few members with moderate weights")
+
+    def require_within(self, width: int) -> None:
+        if max(self.widths, default=0) > width:
+            raise ValueError("expected narrower layers")
 
     def having(self, **fields: object) -> Self:
         return msgspec.structs.replace(self, **fields)
@@ -65,34 +73,38 @@ class Neural(msgspec.Struct, frozen=True, kw_only=True, eq=False, forbid_unknown
         return [p.reshape(*weights.shape[:-1], *s) for p, s in zip(pieces, shapes, strict=True)]
 
     def add_margins(self, x: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
-        size = max(_CELLS_A_BLOCK // self.cells_a_row, 1)
-        for start in range(first, last, size):
-            rows = slice(start, min(start + size, last))
+        for rows in self._blocks(first, last):
             out[rows] += self._margins(self.gather(x[:, rows]))
 
     def add_effects(self, x: np.ndarray, out: np.ndarray) -> None:
         for row, effects in enumerate(out):
-            add_path_effects(self._margins, self.gather(x[:, [row]])[0], self.inputs, effects)
+            self.add_path_effects(self._margins, self.gather(x[:, [row]])[0], effects)
+
+    def add_path_effects(
+        self, margins: Callable[[np.ndarray], np.ndarray], row: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Shapley values estimated from one order of the features and its reverse.
+
+        They add up exactly to the row's log-odds less those of a typical row.
+        """
+        features, ranks = np.unique(self.inputs.owners, return_inverse=True)
+        leaving, n_passed = np.divmod(np.arange(2 * len(features) + 2), len(features) + 1)
+        along = []
+        for steps in self._blocks(0, len(leaving)):
+            masks = (ranks < n_passed[steps, None]) != leaving[steps, None]
+            along.append(margins(masks.reshape(-1, *[1] * (row.ndim - 1), len(ranks)) * row))
+        joined, left = np.diff(np.concatenate(along).reshape(2, -1))
+        out[features] += (joined - left) / 2
+
+    def _blocks(self, first: int, last: int) -> Iterator[slice]:
+        size = max(_CELLS_A_BLOCK // self.cells_a_row, 1)
+        return (slice(start, min(start + size, last)) for start in range(first, last, size))
 
     def _margins(self, gathered: np.ndarray) -> np.ndarray:
         total = np.zeros(len(gathered))
         for member in self.weights:
             total += self.forward(self.split(member), gathered)
         return total * (self.scale / len(self.weights))
-
-
-def add_path_effects(
-    margins: Callable[[np.ndarray], np.ndarray], row: np.ndarray, inputs: Inputs, out: np.ndarray
-) -> None:
-    """Shapley values estimated from one order of the features and its reverse.
-
-    They add up exactly to the row's log-odds less those of a typical row.
-    """
-    features, ranks = np.unique(inputs.owners, return_inverse=True)
-    present = ranks < np.arange(len(features) + 1)[:, None]
-    masks = np.vstack((present, ~present)).reshape(-1, *[1] * (row.ndim - 1), len(ranks))
-    joining, leaving = np.diff(margins(masks * row).reshape(2, -1))
-    out[features] += (joining - leaving) / 2
 
 
 def chain(*widths: int) -> list[Shape]:

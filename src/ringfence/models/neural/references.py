@@ -1,5 +1,6 @@
 """A bank's own rows, among which a new row finds those most like it by cosine."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -35,9 +36,12 @@ class References(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknow
         n_rows = max(len(self.inputs), 1)
         require_array(self.nearest, np.int32, n_rows, n_neighbours, below=len(self.inputs))
         require_array(self.cells, np.int32, n_rows, below=len(self.centres))
+        if len(self.centres) > most_cells(n_rows):  # each is padded to a whole block
+            raise ValueError("expected fewer clusters")
 
     def search(self, rows: np.ndarray) -> np.ndarray:
         """The references most like each new row. If too few are found, the best one repeats."""
+        require_array(rows, np.float32, None, self.inputs.shape[1])
         centres, references = self._blocks
         cells = _most_similar(rows, np.zeros((len(rows), 1), np.int64), *centres, PROBES)
         found = _most_similar(rows, cells, *references, self.nearest.shape[1])
@@ -50,6 +54,10 @@ class References(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknow
             _laid_out(self.centres, one_cell, 1),
             _laid_out(self.inputs, self.cells, len(self.centres)),
         )
+
+
+def most_cells(n_rows: int) -> int:
+    return int(2 * math.sqrt(n_rows))
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

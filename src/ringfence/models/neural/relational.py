@@ -18,7 +18,9 @@ from ringfence.arrays import require_array
 from ringfence.data.graph.nodes import Neighbourhood
 from ringfence.data.schema import Schema
 from ringfence.kernels import kernel
-from ringfence.models.neural.base import Neural, Shape, add_path_effects, chain, dense, perceptron
+from ringfence.models.neural.base import WIDEST, Neural, Shape, chain, dense, perceptron
+
+_IN_A_BLEND = 2  # the bank's own network, and the shared one
 
 
 class Relational(Neural, frozen=True, kw_only=True, eq=False, tag="relational"):
@@ -33,6 +35,7 @@ class Relational(Neural, frozen=True, kw_only=True, eq=False, tag="relational"):
         return [*chain(*widths[:2], 1), *layers, *chain(widths[-1], widths[-1], 1)]
 
     def check(self, n_features: int) -> None:
+        self.require_within(WIDEST)  # a state of every node is held at once
         require_array(self.thresholds, np.float64, len(self.widths), None)
         if not (self.thresholds.size and ((self.thresholds > 0) & (self.thresholds <= 1)).all()):
             raise ValueError("expected thresholds above 0, up to 1")
@@ -93,7 +96,7 @@ class InGraph:
         """The effects of a row's own features, with its neighbours as they are."""
         for row, inputs in enumerate(self.form.gather(x)):
             margins = partial(self._margins, self._means(inputs[None], np.array([row])))
-            add_path_effects(margins, inputs, self.form.inputs, out[row])
+            self.form.add_path_effects(margins, inputs, out[row])
 
     def influences(self, x: np.ndarray, row: int) -> list[Influence]:
         """One for each relation."""
@@ -140,7 +143,7 @@ class InGraph:
         return np.array([lists @ member.states[layer] for lists in kept])
 
     def _members(self) -> list[_Member]:
-        return self.around.graph.remembered(self.form, self._view_graph)
+        return self.around.graph.remembered("members", self.form, self._view_graph, _IN_A_BLEND)
 
     def _view_graph(self) -> list[_Member]:
         graph, members = self.around.graph, []
