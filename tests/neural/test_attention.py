@@ -1,3 +1,6 @@
+import tracemalloc
+
+import faiss
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +15,7 @@ from ringfence.learn.neural.design import NO_WEIGHTS, initialised
 from ringfence.learn.neural.nets.attention import AttentionNet, attend, mixing_matrix
 from ringfence.learn.neural.nets.dense import no_dropout
 from ringfence.learn.neural.nets.similarity import similarity_graph
+from ringfence.models.blend import Blend
 from ringfence.models.neural.attention import Attention
 from ringfence.models.neural.inputs import KNOTS, Inputs
 
@@ -93,6 +97,38 @@ def test_identical_and_all_zero_rows_get_exactly_k_others():
         assert found[:50].max() < 50
 
 
+def test_a_table_of_few_distinct_rows_is_not_compared_pair_by_pair(monkeypatch):
+    kinds = np.random.default_rng(0).integers(5, size=9000)
+    indexed, add = [], faiss.IndexIVFFlat.add_with_ids
+    monkeypatch.setattr(
+        faiss.IndexIVFFlat, "add_with_ids", lambda i, x, ids: indexed.extend(ids) or add(i, x, ids)
+    )
+    found = similarity_graph(np.eye(5, dtype=np.float32)[kinds], 6).nearest
+    assert 0 < len(indexed) < 500
+    assert (kinds[found] == kinds[:, None]).all()
+    assert (found != np.arange(9000)[:, None]).all()
+
+
+def test_references_refuse_wider_rows_and_a_cluster_for_each_row():
+    known = similarity_graph(np.random.default_rng(0).normal(size=(50, 3)).astype("f4"), 4)
+    with pytest.raises(ValueError, match="expected an array"):
+        known.search(np.ones((1, 4), np.float32))
+    with pytest.raises(ValueError, match="fewer clusters"):
+        replace(known, centres=known.inputs).check(3, 4)
+
+
+def test_a_wide_row_is_explained_in_little_memory_and_its_effects_add_up():
+    form = form_of(200, degree=3)
+    x = np.random.default_rng(1).normal(size=(200, 1)).astype("f4")
+    margins, effects = Blend(0.0, (form,)).margins(np.hstack((x, 0 * x))), np.zeros((1, 200))
+    tracemalloc.start()
+    form.add_effects(x, effects)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 12e6
+    assert effects.sum() == pytest.approx(margins[0] - margins[1])
+
+
 def test_the_graph_holds_the_most_similar_rows_in_order():
     rows = np.random.default_rng(0).normal(size=(8500, 8)).astype(np.float32)
     unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
@@ -114,6 +150,12 @@ def run():
 def test_reference_rows_stay_at_their_bank(run):
     assert [part.references for part in run.shared.blend.parts] == [None]
     assert len(run.models["bank-01"].blend.parts[-1].references.inputs) == 1500
+
+
+def test_a_row_scores_alone_as_it_does_in_a_batch(run):
+    test, model = payments(40, seed=1), run.models["bank-01"]
+    alone = [model.probability(row) for row in test.iter_rows(named=True)]
+    assert alone == model.predict_proba(test)[:, 1].tolist()
 
 
 def test_scores_are_finite_and_ignore_the_labels_of_the_rows_scored(run):

@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from sklearn.metrics import roc_auc_score
 from tables import dealt, payments, rows_and_terms, runner_for
 
@@ -14,7 +15,9 @@ from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE
+from ringfence.learn.neural import private
 from ringfence.learn.neural.design import NO_WEIGHTS, agree_on_inputs, initialised
+from ringfence.learn.neural.nets import trainer
 from ringfence.learn.neural.private import NetworkGradient, SetInputs
 from ringfence.learn.neural.settings import Strategy
 from ringfence.learn.training import Training
@@ -64,7 +67,9 @@ def test_the_margins_left_with_the_rows_are_held_out():
     assert run.report.banks[0].results["alone"].auc_roc.value < 0.6
 
 
-def test_private_gradients_and_their_lengths_are_autograds():
+@pytest.mark.parametrize("cells_at_once", [10_000, 70])
+def test_private_gradients_and_their_lengths_are_autograds(cells_at_once, monkeypatch):
+    monkeypatch.setattr(private, "_CELLS_AT_ONCE", cells_at_once)
     banks, terms = rows_and_terms({"a": payments(30)}, Plan(roles=Roles(label="fraud")))
     inputs = agree_on_inputs(Training(federation=Pooled.exact(banks["a"], terms.schema)))
     form = Network(inputs=inputs, widths=(5, 4), weights=NO_WEIGHTS)
@@ -88,6 +93,27 @@ def test_private_gradients_and_their_lengths_are_autograds():
 
 
 @pytest.mark.parametrize(
+    ("widths", "n_flags"), [((1,) * 60, 1), ((100_000,), 1), ((1,), 100_000)], ids=str
+)
+def test_a_bank_refuses_a_network_that_could_overflow_or_fill_its_memory(widths, n_flags):
+    """Whether a deep one overflows can be made to hang on one row, and a refusal has no noise."""
+    banks, terms = rows_and_terms({"a": payments(30)}, Plan(roles=Roles(label="fraud")))
+    inputs = agree_on_inputs(Training(federation=Pooled.exact(banks["a"], terms.schema)))
+    inputs = replace(inputs, flags=np.zeros((n_flags, 2), np.int32))
+    form = Network(inputs=inputs, widths=widths, weights=NO_WEIGHTS)
+    with pytest.raises(ValueError, match=r"expected (a few hidden|narrower|fewer inputs)"):
+        SetInputs(form=initialised(form, 1, np.random.default_rng(0))).apply(
+            Partition(banks["a"], (0, 1, 2, 3))
+        )
+
+
+def test_a_network_with_too_many_weights_is_refused_before_training():
+    settings = {"hidden": 512, "heads": 32, "layers": 2}
+    with pytest.raises(RingfenceError, match="weights, and the most is"):
+        ringfence.train(TEST[:100], label="fraud", model="fedgat-dcnn", settings=settings)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"model": "fedgat-dcnn"}, "--exact"),
@@ -97,6 +123,8 @@ def test_private_gradients_and_their_lengths_are_autograds():
         ({"settings": {"rounds": 91}}, "--exact"),
         ({"settings": {"heads": 2}}, "no setting 'heads'.*dropout"),
         ({"settings": {"clip": "nan"}}, "clip"),
+        ({"settings": {"clip": 1e-300}}, "clip"),
+        ({"settings": {"batch_size": 10**30}}, "batch_size"),
         ({"settings": {"rounds": "many"}}, "rounds"),
         ({"model": "fedgat-dcnn", "settings": {"layers": 4}}, "Lower degree"),
         ({"model": "trees", "settings": {"rounds": 2}}, "none"),
@@ -109,16 +137,43 @@ def test_what_cannot_be_done_is_refused_before_any_file_is_read(options, message
         ringfence.train(["absent.csv", "gone.csv"], label="fraud", **{"model": "mlp"} | options)
 
 
-def test_training_that_diverges_says_what_to_change():
-    settings = {
-        "optimiser": "sgd",
-        "learning_rate": 1,
-        "strategy": "fedprox",
-        "mu": 1000,
-        "epochs": 50,
-    }
+RUNAWAY = {"optimiser": "sgd", "learning_rate": 1, "strategy": "fedprox", "mu": 1000, "epochs": 50}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"settings": RUNAWAY},
+        {"settings": RUNAWAY, "model": "er-gnn", "link": "visits"},
+        {"settings": {"strategy": "pfedme", "envelope": 1000, "inner_rate": 1, "inner_steps": 8}},
+    ],
+)
+def test_training_that_diverges_says_what_to_change(options):
     with pytest.raises(RingfenceError, match="Lower learning_rate"):
-        ringfence.train(TEST, label="fraud", model="mlp", settings=settings)
+        ringfence.train(TEST[:250], label="fraud", **{"model": "mlp"} | options)
+
+
+def test_a_bank_goes_on_from_its_own_network_after_a_private_run():
+    options = {"label": "fraud", "model": "mlp", "settings": BRIEF, "compare": False}
+    run = ringfence.train(dealt(TEST, 2), **options)
+    start = run.models["bank-01"]
+    start.blend = start.blend + run.shared.blend  # whatever weight the noise left it
+    assert ringfence.train(TEST, start=start, **options).models["bank"].blend.parts
+    with pytest.raises(RingfenceError, match="no held-out folds"):
+        ringfence.train(TEST, start=run.shared, **options)
+
+
+@pytest.mark.parametrize("model", ["mlp", "fedgat-dcnn", "er-gnn"])
+def test_no_tensor_stays_behind_on_the_cpu(model, monkeypatch):
+    """Like a GPU's, a `meta` tensor mixes with no other and cannot become a NumPy array."""
+    build, devices = trainer._net, set()
+    monkeypatch.setattr(trainer, "_net", lambda part, form, _: build(part, form, "meta"))
+    monkeypatch.setattr(
+        torch.Tensor, "cpu", lambda t: devices.add(t.device.type) or torch.zeros(t.shape)
+    )
+    options = {"settings": {"rounds": 1, "layers": 2, "hidden": 2}, "compare": False}
+    ringfence.train(TEST[:100], label="fraud", model=model, link="visits", **options)
+    assert devices == {"meta"}
 
 
 def test_cuda_is_refused_where_there_is_no_gpu(monkeypatch):

@@ -7,9 +7,15 @@ import msgspec
 from ringfence.arrays import pack_array
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
+from ringfence.learn.neural.queries import AnyNetwork
+from ringfence.learn.sampling import FOLDS
 from ringfence.models.model import Model, load
-from ringfence.models.neural.base import Neural
 from ringfence.workflows.plan import Plan
+
+SEEN_BEFORE = (
+    "Training went on from --start. Any rows that that model learned from are not new to it, so "
+    "this report's figures may flatter it. Measure it on newer rows with `ringfence evaluate`."
+)
 
 
 def packed_start(
@@ -17,7 +23,7 @@ def packed_start(
 ) -> bytes:
     """The network of `start`, if this run may go on from it."""
     model = start if isinstance(start, Model) else load(start)
-    networks = [part for part in model.blend.parts if isinstance(part, Neural)]
+    networks = [part for part in model.blend.parts if isinstance(part, AnyNetwork)]
     if model.record.kind != plan.model or not networks:
         raise RingfenceError(
             f"--start needs a neural model of the kind that --model names, but it is a "
@@ -32,6 +38,9 @@ def packed_start(
         raise RingfenceError(
             "Banks can go on together only from a shared.model, and only with --exact."
         )
-    if len(networks[-1].weights) == 1:
+    if plan.drop_shifted:
+        raise RingfenceError("--start keeps its model's inputs. Leave out --drop-shifted.")
+    # After a private run, only the bank's own network has them.
+    if not (with_folds := [network for network in networks if len(network.weights) == FOLDS]):
         raise RingfenceError("A private model has no held-out folds to go on with. Train anew.")
-    return msgspec.msgpack.encode(networks[-1], enc_hook=pack_array)
+    return msgspec.msgpack.encode(with_folds[-1], enc_hook=pack_array)

@@ -5,16 +5,20 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import ndtri
 
+from ringfence.errors import RingfenceError
+from ringfence.federation.queries import MOST_CELLS
 from ringfence.learn.categories import commonest, count_buckets
 from ringfence.learn.sketch import Sketch, sketch_numbers
 from ringfence.learn.training import Training
-from ringfence.models.neural.base import Neural
+from ringfence.models.neural.attention import Attention
+from ringfence.models.neural.base import WIDEST, Neural
 from ringfence.models.neural.inputs import GAP, KNOTS, Inputs
 
 Form = TypeVar("Form", bound=Neural)
 
 NO_WEIGHTS = np.zeros((0, 0), np.float32)
-_MOST_FLAGS = 128
+_MOST_FLAGS = 128  # among all categories
+_FEWEST_FLAGS = 4  # but each may have so many
 
 
 def agree_on_inputs(training: Training, *, spend: float = 1.0) -> Inputs:
@@ -25,7 +29,7 @@ def agree_on_inputs(training: Training, *, spend: float = 1.0) -> Inputs:
     buckets = count_buckets(training, spend=spend * (1 - of_numbers))
     flags = [(sketch.feature, GAP) for sketch in sketches if sketch.gaps]
     for feature, counts in buckets.items():
-        common = commonest(counts, max(_MOST_FLAGS // len(buckets), 4), fewest_rows=5)
+        common = commonest(counts, max(_MOST_FLAGS // len(buckets), _FEWEST_FLAGS), fewest_rows=5)
         flags += [(feature, bucket) for bucket in [*common, GAP]]
     centres, spreads = np.array([_scale(sketch) for sketch in sketches]).reshape(-1, 2).T.copy()
     numbers = np.array([sketch.feature for sketch in sketches], np.int32)
@@ -38,9 +42,22 @@ def agree_on_inputs(training: Training, *, spend: float = 1.0) -> Inputs:
 
 def initialised(form: Form, n_members: int, random: np.random.Generator) -> Form:
     """Uniform within one over the root of a matrix's rows, as PyTorch's `Linear` starts."""
+    if (n_weights := n_members * sum(a * b for a, b in form.shapes())) >= MOST_CELLS:
+        raise RingfenceError(
+            f"The model would have {n_weights:,} weights, and the most is {MOST_CELLS:,}. Lower "
+            "hidden or layers with --set, or leave out some columns with --ignore."
+        )
     limits = np.concatenate([np.full(a * b, a**-0.5) for a, b in form.shapes()])
     weights = random.uniform(-limits, limits, (n_members, len(limits)))
     return form.having(weights=weights.astype(np.float32))
+
+
+def check_for_training(form: Neural, n_features: int) -> None:
+    """A form from the coordinator must be one that settings could ask for, as it costs memory."""
+    form.check(n_features)
+    form.require_within(WIDEST * (form.heads if isinstance(form, Attention) else 1))
+    if len(form.inputs) > _MOST_FLAGS + (_FEWEST_FLAGS + 1) * n_features:
+        raise ValueError("expected fewer inputs")
 
 
 def _curve(sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:

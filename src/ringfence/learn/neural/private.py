@@ -5,8 +5,8 @@ are found as in Goodfellow, "Efficient Per-Example Gradient Computations".
 """
 
 import math
-from functools import partial
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,13 @@ from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, PrivateQuery, Shares, Step, to_integers
 from ringfence.learn.calibration import SPEND as KEPT_FOR_CALIBRATION
 from ringfence.learn.census import Census
-from ringfence.learn.neural.design import NO_WEIGHTS, agree_on_inputs, initialised
-from ringfence.learn.neural.settings import MlpSettings
+from ringfence.learn.neural.design import (
+    NO_WEIGHTS,
+    agree_on_inputs,
+    check_for_training,
+    initialised,
+)
+from ringfence.learn.neural.settings import Clip, MlpSettings
 from ringfence.learn.private.descent import Gradient
 from ringfence.learn.training import Training
 from ringfence.models.blend import Blend, probabilities
@@ -26,6 +31,7 @@ _FOR_INPUTS = 0.1  # of the budget
 _RATE = 1.0
 _CURVATURE = 0.5  # of the loss, for each positive
 _MOMENTUM = 0.8
+_CELLS_AT_ONCE = 1 << 23  # of hidden layers
 
 
 class _Encoded(NamedTuple):
@@ -36,7 +42,7 @@ class SetInputs(Step, frozen=True, kw_only=True):
     form: Network
 
     def apply(self, part: Partition) -> None:
-        self.form.check(part.n_features)
+        check_for_training(self.form, part.n_features)
         part.keep(_Encoded(self.form.inputs.of(part.matrix()).astype(np.float64)))
 
 
@@ -45,7 +51,8 @@ class SetNetwork(Step, frozen=True, kw_only=True):
     bias: float
 
     def apply(self, part: Partition) -> None:
-        part.margins = _layer_values(self.form, part)[-1][:, 0] + self.bias
+        found = [_layer_values(self.form, inputs)[-1][:, 0] for inputs in _blocks(self.form, part)]
+        part.margins = np.concatenate(found) + self.bias
 
 
 class NetworkGradient(Gradient, PrivateQuery, frozen=True, kw_only=True):
@@ -53,30 +60,47 @@ class NetworkGradient(Gradient, PrivateQuery, frozen=True, kw_only=True):
 
     form: Network
     bias: float
-    clip: float
+    clip: Clip
 
     @property
     def size(self) -> int:
         return self.form.weights.size
 
     def shares(self, part: Partition) -> Shares:
-        *read, out = _layer_values(self.form, part)
-        # A row's gradient for a layer is the outer product of what the layer read and its slope.
-        slopes = [np.ones_like(out)]
-        for matrix, h in zip(
-            self.form.split(self.form.weights[0])[:0:-1], read[:0:-1], strict=True
-        ):
-            slopes.insert(0, dense(slopes[0], matrix[:-1].T) * (h > 0))
-        layers = list(zip(read, slopes, strict=True))
-        lengths = np.sqrt(sum((_squares(h) + 1) * _squares(slope) for h, slope in layers))
+        blocks = _blocks(self.form, part)
+        # All lengths come before any sum. Only one block is held, so the others are passed twice.
+        passed = lru_cache(maxsize=1)(lambda block: _Pass.of(self.form, blocks[block]))
+        found = [(passed(block).margins, passed(block).lengths()) for block in range(len(blocks))]
+        margins, lengths = np.hstack(found)
 
         def add_up(weights: np.ndarray) -> np.ndarray:
-            weighted = [(h, slope * weights[0, :, None]) for h, slope in layers]
-            sums = [np.vstack((h.T @ slope, slope.sum(axis=0))).ravel() for h, slope in weighted]
-            return to_integers(np.concatenate(sums))
+            pieces = enumerate(np.array_split(weights[0], len(blocks)))
+            return to_integers(np.sum([passed(block).gradient(w) for block, w in pieces], axis=0))
 
-        errors = (part.labels - probabilities(out[:, 0] + self.bias)) * ONE
+        errors = (part.labels - probabilities(margins + self.bias)) * ONE
         return Shares(errors[None], lengths, add_up)
+
+
+class _Pass(NamedTuple):
+    """A row's gradient for a layer is the outer product of what the layer read and its slope."""
+
+    margins: np.ndarray
+    layers: list[tuple[np.ndarray, np.ndarray]]
+
+    @classmethod
+    def of(cls, form: Network, inputs: np.ndarray) -> Self:
+        *read, out = _layer_values(form, inputs)
+        slopes = [np.ones_like(out)]
+        for matrix, h in zip(form.split(form.weights[0])[:0:-1], read[:0:-1], strict=True):
+            slopes.insert(0, dense(slopes[0], matrix[:-1].T) * (h > 0))
+        return cls(out[:, 0], list(zip(read, slopes, strict=True)))
+
+    def lengths(self) -> np.ndarray:
+        return np.sqrt(sum((_squares(h) + 1) * _squares(slope) for h, slope in self.layers))
+
+    def gradient(self, weights: np.ndarray) -> np.ndarray:
+        weighted = ((h, slope * weights[:, None]) for h, slope in self.layers)
+        return np.concatenate([np.vstack((h.T @ s, s.sum(axis=0))).ravel() for h, s in weighted])
 
 
 def fit_private_mlp(training: Training, census: Census) -> Blend:
@@ -102,12 +126,18 @@ def fit_private_mlp(training: Training, census: Census) -> Blend:
     return Blend(bias, (form,))
 
 
-def _layer_values(form: Network, part: Partition) -> list[np.ndarray]:
-    """What each layer reads, and then the (n_rows, 1) log-odds."""
-    form.check(part.n_features)
-    values = [part.kept(_Encoded).inputs]
-    if len(form.weights) > 1 or values[0].shape[1] != len(form.inputs):
+def _blocks(form: Network, part: Partition) -> list[np.ndarray]:
+    """The rows' inputs, so few at a time that even the widest network takes little memory."""
+    check_for_training(form, part.n_features)
+    inputs = part.kept(_Encoded).inputs
+    if len(form.weights) > 1 or inputs.shape[1] != len(form.inputs):
         raise ValueError("expected one member, and the inputs that were set")
+    return np.array_split(inputs, len(inputs) * sum(form.widths) // _CELLS_AT_ONCE + 1)
+
+
+def _layer_values(form: Network, inputs: np.ndarray) -> list[np.ndarray]:
+    """What each layer reads, and then the (n_rows, 1) log-odds."""
+    values = [inputs]
     *hidden, last = form.split(form.weights[0])
     for matrix in hidden:
         values.append(np.maximum(dense(values[-1], matrix), 0))

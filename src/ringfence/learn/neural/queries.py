@@ -10,6 +10,7 @@ from ringfence.errors import FederationError
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import ONE, Query, Step, to_integers
 from ringfence.federation.vote import Vote
+from ringfence.learn.neural.design import check_for_training
 from ringfence.learn.neural.settings import AnySettings
 from ringfence.learn.neural.strategies import STRATEGIES, FedAvg, Received
 from ringfence.learn.neural.task import require_device
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 AnyNetwork = Network | Attention | Relational
 
+_WORST_LOSS = 1e3  # of a row, on average
+
 
 @dataclass
 class _Bench:
@@ -31,12 +34,23 @@ class _Bench:
     best: np.ndarray  # and those of the best round so far
 
 
+class DivergedError(FederationError):
+    pass
+
+
 def require_moderate(change: np.ndarray) -> None:
     if not np.abs(change).max() < 1e3:  # NaN fails too
-        raise FederationError(
-            "The weights grew without bound. Lower learning_rate with --set or, if a bank may be "
-            "lying, use --aggregate multi-krum."
+        raise DivergedError(
+            "The weights grew without bound. Lower learning_rate, or the strategy's own settings, "
+            "with --set. If a bank may be lying, use --aggregate multi-krum."
         )
+
+
+def _adopting(form: AnyNetwork, part: Partition) -> _Bench:
+    bench = part.kept(_Bench)
+    form.check(part.n_features)
+    bench.trainer.adopt(form)
+    return bench
 
 
 class StartNetwork(Step, frozen=True, kw_only=True):
@@ -56,7 +70,7 @@ class StartNetwork(Step, frozen=True, kw_only=True):
         require_device(self.device)
         from ringfence.learn.neural.nets.trainer import Trainer
 
-        self.form.check(part.n_features)
+        check_for_training(self.form, part.n_features)
         trainer = Trainer(part, self.form, self.settings, self.rates, self.seed, self.device)
         start = self.form.weights
         strategy = STRATEGIES[self.settings.strategy](trainer, self.settings, start)
@@ -85,10 +99,10 @@ class Adopt(Step, frozen=True, kw_only=True):
     form: AnyNetwork
 
     def apply(self, part: Partition) -> None:
-        bench = part.kept(_Bench)
-        self.form.check(part.n_features)
-        bench.trainer.adopt(self.form)
-        bench.personal = bench.strategy.personal(self.form.weights)
+        bench = _adopting(self.form, part)
+        with np.errstate(over="ignore", invalid="ignore"):
+            bench.personal = bench.strategy.personal(self.form.weights)
+        require_moderate(bench.personal - self.form.weights)
 
 
 class KeepBest(Step, frozen=True, kw_only=True):
@@ -104,9 +118,7 @@ class FinishNetwork(Step, frozen=True, kw_only=True):
     bias: float
 
     def apply(self, part: Partition) -> None:
-        bench = part.kept(_Bench)
-        self.form.check(part.n_features)
-        bench.trainer.adopt(self.form)
+        bench = _adopting(self.form, part)
         part.margins = bench.trainer.held_out_margins(bench.best, np.arange(len(part))) + self.bias
         part.own_fields = {"weights": bench.best, **bench.trainer.net.own_fields()}
 
@@ -151,11 +163,11 @@ class HeldOutLoss(Query, frozen=True, kw_only=True):
 
     @property
     def row_limit(self) -> float:
-        return 1e3 * ONE
+        return _WORST_LOSS * ONE
 
     def answer(self, part: Partition) -> np.ndarray:
         bench = part.kept(_Bench)
-        loss = bench.trainer.held_out_loss(bench.personal)
+        loss = min(_WORST_LOSS * len(part), bench.trainer.held_out_loss(bench.personal))  # or NaN
         return to_integers(np.array([len(part), loss]) * ONE)
 
 

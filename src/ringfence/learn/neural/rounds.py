@@ -75,7 +75,7 @@ def train_in_rounds(
 
 def sampling_rates(census: Census, ratio: float) -> tuple[float, float]:
     """The shares of the negatives and positives that leave `ratio` commoner rows to a rarer one."""
-    most = ratio * census.rarer if ratio else math.inf
+    most = max(ratio * census.rarer, 1) if ratio else math.inf
     return min(most / census.negatives, 1.0), min(most / census.positives, 1.0)
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ringfence.learn.settings import Settings
-from ringfence.models.neural.attention import LARGEST_FIELD, field_size
+from ringfence.models.neural.attention import LARGEST_FIELD, MOST_PARTS, field_size
+from ringfence.models.neural.base import MOST_LAYERS, WIDEST
 
 Strategy = Literal[
     "fedavg", "fedprox", "per-fedavg", "fedamp", "fedfomo", "apfl", "pfedme", "apple"
@@ -13,7 +14,10 @@ Strategy = Literal[
 Share = Annotated[float, Meta(ge=0, le=1)]
 SomeShare = Annotated[float, Meta(gt=0, le=1)]
 Strength = Annotated[float, Meta(ge=0, le=1000)]
-Small = Annotated[int, Meta(ge=1, le=32)]
+Small = Annotated[int, Meta(ge=1, le=MOST_PARTS)]
+Width = Annotated[int, Meta(ge=1, le=WIDEST)]
+BatchSize = Annotated[int, Meta(ge=1, le=10**9)]
+Clip = Annotated[float, Meta(ge=0.001, le=1000)]
 Count = Annotated[int, Meta(ge=1, le=1000)]
 
 MOST_PRIVATE_ROUNDS = 90
@@ -23,15 +27,15 @@ class NeuralSettings(Settings, frozen=True, kw_only=True):
     rounds: Count = 40
     patience: Count = 10  # rounds without a better held-out loss, after which training stops
     epochs: Count = 1  # at each bank, in each round
-    batch_size: Annotated[int, Meta(ge=1)] = 256
+    batch_size: BatchSize = 256
     negatives: Strength = 20.0  # drawn for each positive in an epoch; 0 takes all rows
     hard_negatives: bool = True  # also draw those that the model takes for positives
     optimiser: Literal["adam", "sgd"] = "adam"
     learning_rate: SomeShare = 0.01
     weight_decay: Share = 1e-4
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.3
-    hidden: Annotated[int, Meta(ge=1, le=512)] = 32
-    layers: Annotated[int, Meta(ge=1, le=4)] = 1
+    hidden: Width = 32
+    layers: Annotated[int, Meta(ge=1, le=MOST_LAYERS)] = 1
 
     strategy: Strategy = "fedavg"
     bank_share: SomeShare = 1.0  # of the banks, drawn anew in each round
@@ -49,7 +53,7 @@ class NeuralSettings(Settings, frozen=True, kw_only=True):
 
 
 class MlpSettings(NeuralSettings, frozen=True, kw_only=True):
-    clip: Annotated[float, Meta(gt=0, le=1000)] = 1.0  # of a row's gradient, in private mode
+    clip: Clip = 1.0  # of a row's gradient, in private mode
 
     def objection_to_privacy(self) -> str | None:
         if self.strategy != "fedavg" or self.bank_share < 1:
@@ -59,10 +63,10 @@ class MlpSettings(NeuralSettings, frozen=True, kw_only=True):
 
 class AttentionSettings(NeuralSettings, frozen=True, kw_only=True):
     strategy: Strategy = "fedprox"
-    batch_size: Annotated[int, Meta(ge=1)] = 512
+    batch_size: BatchSize = 512
     learning_rate: SomeShare = 0.005
     weight_decay: Share = 1e-3
-    hidden: Annotated[int, Meta(ge=1, le=512)] = 8  # for each head
+    hidden: Width = 8  # for each head
     degree: Small = 3
     heads: Small = 8
     channels: Small = 2
@@ -83,7 +87,7 @@ class RelationalSettings(NeuralSettings, frozen=True, kw_only=True):
     negatives: Strength = 4.0
     hard_negatives: bool = False
     learning_rate: SomeShare = 0.005
-    hidden: Annotated[int, Meta(ge=1, le=512)] = 64
+    hidden: Width = 64
     similarity_weight: Strength = 2.0  # λ
     threshold: SomeShare = 0.5  # at the start
     threshold_step: Annotated[float, Meta(gt=0, le=0.5)] = 0.02  # τ

@@ -12,6 +12,7 @@ from ringfence.learn.neural.nets.similarity import similarity_graph
 from ringfence.models.neural.attention import LEAK, MATRICES_A_LAYER, Attention
 
 _MOST_REFERENCES = 200_000
+_MOST_CELLS = 16_000_000  # of references, so that two networks' fit in a model file
 
 
 class AttentionNet(Net):
@@ -31,9 +32,10 @@ class AttentionNet(Net):
 
     def own_fields(self) -> dict[str, object]:
         inputs, k = self.references.inputs, self.references.nearest.shape[1]
-        if len(inputs) <= _MOST_REFERENCES:
+        most = min(_MOST_REFERENCES, _MOST_CELLS // (inputs.shape[1] + k))
+        if len(inputs) <= most:
             return {"references": self.references}
-        some = inputs[np.linspace(0, len(inputs) - 1, _MOST_REFERENCES).astype(int)]
+        some = inputs[np.linspace(0, len(inputs) - 1, most).astype(int)]
         return {"references": similarity_graph(some, k)}
 
     def _states(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> Tensor:

@@ -55,7 +55,8 @@ class RelationalNet(Net):
         scores = np.zeros((len(matrices[0]), len(self.inputs)))
         with torch.no_grad():
             found = perceptron(matrices[:2], self.inputs[self.tensor(nodes)], no_dropout)
-        scores[:, nodes] = found.double().sigmoid().T.cpu().numpy()
+        # Weights that diverge give NaN, which the filter cannot rank.
+        scores[:, nodes] = found.double().sigmoid().nan_to_num().T.cpu().numpy()
         return scores
 
     def _with_neighbours(self, nodes: np.ndarray) -> np.ndarray:

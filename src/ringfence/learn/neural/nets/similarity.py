@@ -1,14 +1,16 @@
 """The cosine top-k graph of a bank's rows."""
 
-import math
 from typing import Any
 
 import faiss
 import numpy as np
+import polars as pl
 
-from ringfence.models.neural.references import PROBES, References, unit_rows
+from ringfence.data.hashing import row_keys
+from ringfence.models.neural.references import PROBES, References, most_cells, unit_rows
 
 _EXACT_UP_TO = 8000
+_COPIES_SEARCHED = 64
 
 
 def similarity_graph(rows: np.ndarray, k: int) -> References:
@@ -35,15 +37,22 @@ def _search(queries: np.ndarray, unit: np.ndarray, wanted: int) -> np.ndarray:
 
 def _search_cells(unit: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cluster the rows, and search only the cells nearest to each."""
-    width, n_cells = unit.shape[1], int(2 * math.sqrt(len(unit)))
+    width, n_cells = unit.shape[1], most_cells(len(unit))
     centres = faiss.IndexFlatIP(width)
     # Any, because the stubs of FAISS give the C++ signature of `search_preassigned`.
     index: Any = faiss.IndexIVFFlat(centres, width, n_cells, faiss.METRIC_INNER_PRODUCT)
     index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 6, 48, PROBES
     index.train(unit)
-    index.add(unit)
+    searched = _few_of_each(unit, max(wanted, _COPIES_SEARCHED))
+    index.add_with_ids(unit[searched], searched)
     products, cells = centres.search(unit, PROBES)
     found = index.search_preassigned(unit, wanted, cells, products)[1]
     if (short := (found < 0).any(axis=1)).any():
-        found[short] = _search(unit[short], unit, wanted)
+        found[short] = searched[_search(unit[short], unit[searched], wanted)]
     return found, centres.reconstruct_n(0, n_cells), cells[:, 0].astype(np.int32)
+
+
+def _few_of_each(unit: np.ndarray, most: int) -> np.ndarray:
+    """The first copies of each row. No clustering parts equal rows, and all would be compared."""
+    keys = pl.DataFrame({"key": row_keys(unit.T.copy(), np.arange(unit.shape[1]), [])})
+    return np.flatnonzero(keys.select(pl.int_range(pl.len()).over("key") < most).to_series())

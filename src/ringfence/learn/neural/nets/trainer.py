@@ -39,8 +39,9 @@ class Trainer:
         self._taught = self._folds[:, None] != np.arange(len(form.weights))
         self.draw, self._round = Draw(part.labels, rates, uniform(part.keys, seed, "checked")), 0
         self._random = np.random.default_rng([seed, int(part.keys.sum())])
-        is_relational = isinstance(settings, RelationalSettings)
-        self._loss_weights = [1.0, getattr(settings, "similarity_weight", 0)][: 1 + is_relational]
+        self._loss_weights = [1.0]
+        if isinstance(settings, RelationalSettings):
+            self._loss_weights.append(settings.similarity_weight)
 
     @property
     def form(self) -> Neural:
