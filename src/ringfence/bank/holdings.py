@@ -30,6 +30,18 @@ class RowSource(Protocol):
     def personal(self, shared: Blend) -> Blend: ...
 
 
+class Spread(Protocol):
+    """A bank's rows that are too many for this process, which has only a sample of them."""
+
+    share: float  # of the rows, in that sample
+    n_rows: int
+    positives: int
+    digest: int
+
+    def holdings(self, terms: Terms) -> RowSource:
+        """It answers for all rows. Its `margins` are those of the sample."""
+
+
 class Holdings:
     def __init__(self, rows: Rows, terms: Terms, *, threads: int = THREADS) -> None:
         self._private = terms.budget is not None

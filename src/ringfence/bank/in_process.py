@@ -7,7 +7,7 @@ import numpy as np
 
 from ringfence.bank.coordinator import Coordinator
 from ringfence.bank.door import Door
-from ringfence.bank.holdings import Holdings, RowSource
+from ringfence.bank.holdings import Holdings, RowSource, Spread
 from ringfence.bank.liars import Plot, Rehearsal
 from ringfence.bank.policy import OWNER_OF_ALL_FILES
 from ringfence.data.rows import Rows
@@ -33,14 +33,18 @@ class InProcess:
     """Every bank behind its own door, with the same bytes, noise and masks as between hosts."""
 
     def __init__(
-        self, banks: Mapping[str, Rows], terms: Terms, rehearsal: Rehearsal | None = None
+        self, banks: Mapping[str, Rows | Spread], terms: Terms, rehearsal: Rehearsal | None = None
     ) -> None:
         threads = -(-THREADS // len(banks))
+        at_hand = {bank: rows for bank, rows in banks.items() if isinstance(rows, Rows)}
         self._holdings: dict[str, RowSource] = {
-            bank: Holdings(rows, terms, threads=threads) for bank, rows in banks.items()
+            bank: Holdings(rows, terms, threads=threads)
+            if isinstance(rows, Rows)
+            else rows.holdings(terms)
+            for bank, rows in banks.items()
         }
         if rehearsal is not None:
-            self._holdings |= Plot(banks, terms, rehearsal).holdings()
+            self._holdings |= Plot(at_hand, terms, rehearsal).holdings()
         self.answered = {bank: Tally() for bank in banks}
         identities, own_key = {bank: Identity() for bank in banks}, RunKey()
         self.doors = {

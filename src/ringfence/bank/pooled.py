@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ringfence.bank.holdings import Holdings
+from ringfence.bank.holdings import Holdings, Spread
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.federation.queries import PrivateQuery, Query, Step
@@ -17,13 +17,13 @@ from ringfence.privacy.noise import discrete_gaussian
 class Pooled:
     """Nothing leaves, so there is no door. Under private terms it rehearses their total noise."""
 
-    def __init__(self, rows: Rows, terms: Terms) -> None:
+    def __init__(self, rows: Rows | Spread, terms: Terms) -> None:
         self.terms, self.banks = terms, terms.banks
-        self._holdings = Holdings(rows, terms)
+        self._holdings = Holdings(rows, terms) if isinstance(rows, Rows) else rows.holdings(terms)
         self._steps: list[Step] = []
 
     @classmethod
-    def exact(cls, rows: Rows, schema: Schema) -> Self:
+    def exact(cls, rows: Rows | Spread, schema: Schema) -> Self:
         return cls(rows, Terms(run="pooled", banks=("pooled",), schema=schema, budget=None))
 
     def tell(self, step: Step) -> None:

@@ -35,6 +35,7 @@ class Reason(Enum):
     ROLES = "the job's account or time is not the column that its policy names"
     VERSION = "it runs another version of Ringfence"
     NEURAL = "it lacks Ringfence's neural extra, or the GPU that the job asks for"
+    SPARK = "its rows are on Spark, where only trees and regression by sums can be trained"
     DATA = "its file does not fit the job. Its own log says why"
     DATA_CHANGED = "its data or the run's terms have changed since the run began. Start a new run"
 

@@ -135,9 +135,10 @@ def keys(name: Annotated[str, Argument(help="The bank's name.")], out: o.OutFold
 @member.command("start", epilog="Example: ringfence bank start kits/north --data north.csv")
 def start_bank(
     kit: KitFolder,
-    data: Annotated[Path, Option(help="The bank's rows.", metavar="FILE")],
+    data: Annotated[str, Option(help="The bank's rows.", metavar="FILE")],
     edges: Annotated[Path | None, Option(help="Edges between them.", metavar="FILE")] = None,
     mapping: o.Mapping = None,
+    spark: o.Spark = None,
     out: Annotated[
         Path | None, Option(help="Where models go.  [default: KIT/runs]", metavar="DIR")
     ] = None,
@@ -146,7 +147,7 @@ def start_bank(
     opened = flare_kit(kit, "bank")
     from ringfence.consortium import hosts
 
-    hosts.start_bank(opened, data, out, edges, mapping)
+    hosts.start_bank(opened, data, out, edges, mapping, spark)
 
 
 @member.command(epilog="Example: ringfence bank ledger kits/north")

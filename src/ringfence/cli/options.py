@@ -31,6 +31,13 @@ Exact = Annotated[bool, Option("--exact", help="No noise, and so no ε.")]
 Colluders = Annotated[int, Option(help="Banks that may side with the coordinator.")]
 
 Seed = Annotated[int, Option(help="Fixes folds and samples. Noise never follows it.")]
+Spark = Annotated[
+    Text,
+    Option(
+        help="Work on this Spark master. A table may then be a folder, a pattern or a URL.",
+        metavar="MASTER",
+    ),
+]
 OutFolder = Annotated[Path, Option(help="The folder to write to.", metavar="DIR")]
 AlertBudget = Annotated[float, Option(help="The share of rows that can be looked at.")]
 ModelFile = Annotated[Path, Argument(help="A .model file.", metavar="MODEL")]

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import ringfence
 from ringfence.cli import options as o
@@ -16,27 +16,35 @@ commands = typer.Typer()
 @commands.command(epilog="Example: ringfence score run/north.model today.csv --out scores.csv")
 def score(
     model: o.ModelFile,
-    file: o.DataFile,
-    out: Annotated[Path, Option(help="A .csv or .parquet file.", metavar="FILE")],
-    history: o.History = None,
+    file: Annotated[str, Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx.", metavar="FILE")],
+    out: Annotated[str, Option(help="A .csv or .parquet file.", metavar="FILE")],
+    history: Annotated[
+        o.Text, Option(help="Earlier rows, for history features.", metavar="FILE")
+    ] = None,
     edges: o.Edges = None,
     mapping: o.Mapping = None,
     reasons: Annotated[bool, Option("--reasons", help="Add each row's main reasons.")] = False,
+    spark: o.Spark = None,
 ) -> None:
     """Give each row a probability, a risk and an action."""
-    from ringfence.data.writing import check_writable, write_table
+    from ringfence.data.writing import check_writable, require_distinct, write_table
 
-    check_writable(out)
-    _require_distinct(out, model, file, history, *(edges or ()))
-    scores = (
-        ringfence.load(model)
-        .with_mapping(mapping)
-        .score_table(file, history=history, edges=edges, with_reasons=reasons)
-    )
-    write_table(scores, out, spreadsheet_safe=True)
-    counts = dict(scores["action"].value_counts(sort=True).iter_rows())
+    require_distinct(out, model, file, history, mapping, *(edges or ()))
+    loaded = ringfence.load(model).with_mapping(mapping)
+    if spark is None:
+        check_writable(out)
+        scores = loaded.score_table(file, history=history, edges=edges, with_reasons=reasons)
+        write_table(scores, out, spreadsheet_safe=True)
+        counts = dict(scores["action"].value_counts(sort=True).iter_rows())
+    elif edges:
+        raise RingfenceError("--edges needs the rows in one place. Leave out --spark.")
+    else:
+        from ringfence.spark.scoring import score
+
+        found = score(loaded, file, out=out, spark=spark, history=history, reasons=reasons)
+        counts = dict(found.most_common())
     actions = "".join(f", {n:,} {action}" for action, n in counts.items())
-    print(f"Wrote {out}: {scores.height:,} rows{actions}.")
+    print(f"Wrote {out}: {sum(counts.values()):,} rows{actions}.")
 
 
 @commands.command(epilog="Example: ringfence evaluate run/shared.model trial/test.csv --json")
@@ -76,7 +84,9 @@ def export(
     ] = "applicants",
 ) -> None:
     """Write a tree model as XGBoost JSON, or a scorecard as CSV or SQL."""
-    _require_distinct(out, model, names)
+    from ringfence.data.writing import require_distinct
+
+    require_distinct(out, model, names)
     loaded = ringfence.load(model)
     ringfence.export(loaded, out, names=names, table=table)
     if loaded.card is not None and out.suffix.lower() != ".json":
@@ -86,8 +96,3 @@ def export(
     encoded = any(f.kind != "number" or f.source != "column" for f in loaded.schema.features)
     if encoded or loaded.mapping or loaded.schema.roles.gaps:
         print("Some of its features are encoded. Give XGBoost the matrix from Model.encode(table).")
-
-
-def _require_distinct(out: Path, *inputs: Path | None) -> None:
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise RingfenceError(f"--out would overwrite the input {out}. Choose another name.")

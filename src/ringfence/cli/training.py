@@ -68,7 +68,7 @@ def split(
 
 @commands.command(epilog="Example: ringfence train north.csv south.csv --label is_fraud --out run")
 def train(
-    banks: Annotated[list[Path], Argument(help="One file for each bank.", metavar="FILE...")],
+    banks: Annotated[list[str], Argument(help="One file for each bank.", metavar="FILE...")],
     out: o.OutFolder,
     label: o.Label = None,
     model: Annotated[
@@ -125,6 +125,7 @@ def train(
     simulate_banks: Annotated[
         int | None, Option(help="Deal one file to N banks first.", metavar="N")
     ] = None,
+    spark: o.Spark = None,
     seed: o.Seed = 0,
     config: o.Config = None,
     mapping: o.Mappings = None,

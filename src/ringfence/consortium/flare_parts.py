@@ -25,6 +25,7 @@ from ringfence.consortium.flare_settings import (
     KIT_VARIABLE,
     MAPPING_VARIABLE,
     OUT_VARIABLE,
+    SPARK_VARIABLE,
     TOPIC,
 )
 from ringfence.consortium.kits import Kit
@@ -83,11 +84,10 @@ class RingfenceExecutor(Executor):
     def __init__(self) -> None:
         super().__init__()
         kit = Kit(Path(os.environ[KIT_VARIABLE]))
-        data, out = Path(os.environ[DATA_VARIABLE]), Path(os.environ[OUT_VARIABLE])
-        edges, mapping = (os.environ.get(name) for name in (EDGES_VARIABLE, MAPPING_VARIABLE))
-        self._member = Member(
-            kit, data, out, Path(edges) if edges else None, Path(mapping) if mapping else None
-        )
+        data, out = os.environ[DATA_VARIABLE], Path(os.environ[OUT_VARIABLE])
+        files = (os.environ.get(name) for name in (EDGES_VARIABLE, MAPPING_VARIABLE))
+        edges, mapping = (Path(file) if file else None for file in files)
+        self._member = Member(kit, data, out, edges, mapping, os.environ.get(SPARK_VARIABLE))
         self._worker = ThreadPoolExecutor(1)
         self._lock = threading.Lock()
         self._latest: tuple[bytes, Future[Reply]] | None = None

@@ -19,6 +19,7 @@ from ringfence.consortium.flare_settings import (
     KIT_VARIABLE,
     MAPPING_VARIABLE,
     OUT_VARIABLE,
+    SPARK_VARIABLE,
     lock_down,
 )
 from ringfence.consortium.house_rules import read_rules
@@ -28,6 +29,7 @@ from ringfence.data.graph.edges import read_edges
 from ringfence.data.mapping_file import read_entries
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
+from ringfence.workflows.on_spark import spark_intake
 
 _MOST_REBUFFS = 4
 _NEEDED_FOR_JOBS = {
@@ -57,7 +59,12 @@ def start_coordinator(kit: Kit) -> None:
 
 
 def start_bank(
-    kit: Kit, data: Path, out: Path | None, edges: Path | None = None, mapping: Path | None = None
+    kit: Kit,
+    data: str,
+    out: Path | None,
+    edges: Path | None = None,
+    mapping: Path | None = None,
+    spark: str | None = None,
 ) -> None:
     about, out = kit.about, (out or kit.runs).resolve()
     kit.require_valid_certificates()
@@ -68,12 +75,15 @@ def start_bank(
             "Send the operator this bank's public-keys.json again."
         )
     kit.ledger.debits()
-    n_rows = read_table(data).height
+    if spark and edges:
+        raise RingfenceError("--edges needs a bank's rows in one place. Leave out --spark.")
+    n_rows = spark_intake().count_rows(spark, data) if spark else read_table(data).height
     read_edges(edges)  # a bad file is refused now, not at the first job
     read_entries(mapping or {})
     lock_down(kit.workspace, coordinator=False)
     refuse_remote_commands()
-    os.environ |= {DATA_VARIABLE: str(data.resolve()), OUT_VARIABLE: str(out)}
+    os.environ |= {DATA_VARIABLE: data if "://" in data else str(Path(data).resolve())}
+    os.environ |= {OUT_VARIABLE: str(out), SPARK_VARIABLE: spark or ""}
     os.environ[EDGES_VARIABLE] = str(edges.resolve()) if edges else ""
     os.environ[MAPPING_VARIABLE] = str(mapping.resolve()) if mapping else ""
     print(

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from ringfence.bank.door import Door
-from ringfence.bank.holdings import Holdings
+from ringfence.bank.holdings import Holdings, RowSource
 from ringfence.bank.refusals import Reason, RefusalError, only_codes
 from ringfence.bank.registry import encode
 from ringfence.consortium.house_rules import HouseRules, named_columns, read_rules
@@ -20,6 +21,7 @@ from ringfence.consortium.messages import VERSION, Ask, Envelope, Finish, Join, 
 from ringfence.consortium.outcome import keep_outcome
 from ringfence.data.columns import header
 from ringfence.data.graph.edges import read_edges
+from ringfence.data.mapping import BankMapping
 from ringfence.data.mapping_file import read_mapping
 from ringfence.data.preparation import prepare
 from ringfence.data.reading import read_table
@@ -31,6 +33,7 @@ from ringfence.privacy.keys import RunKey
 from ringfence.privacy.ledger import Answered, Ledger, require_room
 from ringfence.workflows.cards import names_for_card
 from ringfence.workflows.intake import Intake, in_agreed_terms, misfit_notes, within
+from ringfence.workflows.on_spark import spark_intake
 from ringfence.workflows.plan import Plan
 from ringfence.workflows.trials import from_date
 
@@ -56,7 +59,7 @@ class _Run:
     plan: Plan
     rules: HouseRules
     intake: Intake
-    holdings: Holdings
+    holdings: RowSource
     door: Door
     paid: bool = False
 
@@ -65,13 +68,14 @@ class Member:
     def __init__(
         self,
         kit: Kit,
-        data: Path,
+        data: Path | str,
         out: Path,
         edges: Path | None = None,
         mapping: Path | None = None,
+        spark: str | None = None,
     ) -> None:
         self._kit, self._data, self._out, self._edges = kit, data, out, edges
-        self._mapping = mapping
+        self._mapping, self._spark, self._on_spark = mapping, spark, ExitStack()
         self._bank = kit.about.name
         self._run: _Run | None = None
 
@@ -117,11 +121,14 @@ class Member:
         if not self._is_paid(terms):
             debits = [*ledger.debits(), terms.debit(self._bank)]
             require_room(debits, [self._bank], rules.most_epsilon_in_total)
+        if self._spark and (plan.depends_on_holders or terms.schema.relations):
+            raise RefusalError(self._bank, Reason.SPARK)
         if ALGORITHMS[plan.model].neural:
             self._require_pytorch(plan.device)
         intake = self._take_in(terms, plan)
         dated = from_date(intake.rows, terms)
-        holdings = Holdings((dated.taught if dated else intake.rows)[self._bank], terms)
+        rows, spread = (dated.taught if dated else intake.rows)[self._bank], intake.spread
+        holdings = spread[self._bank].holdings(terms) if spread else Holdings(rows, terms)
         door = Door(
             self._bank,
             terms,
@@ -142,26 +149,41 @@ class Member:
 
     def _take_in(self, terms: Terms, plan: Plan) -> Intake:
         """Read once, so that the rows stay as they are for the whole run."""
+        read = self._read_on_spark if self._spark else self._read
         try:
-            mapping = read_mapping(self._mapping, terms.schema.roles)
-            frame, mapping = in_agreed_terms(read_table(self._data), mapping)
-            named = named_columns(terms.schema.roles, terms.schema.relations)
-            absent = [n for n in named if n not in header(frame)]
-            if not absent:
-                rows, summary = prepare(frame, terms.schema, edges=self._read_edges(terms))
-                notes = misfit_notes(frame, terms.schema.roles)
-                names = names_for_card(frame, terms.schema, plan)
+            intake = read(terms, plan, read_mapping(self._mapping, terms.schema.roles))
+        except RefusalError:
+            raise
         except (RingfenceError, OSError) as error:
             raise RefusalError(self._bank, Reason.DATA) from error
-        if absent:
-            raise RefusalError(self._bank, Reason.ABSENT, absent)
-        for note in notes:
+        for note in intake.notes:
             log.warning("%s", note)
+        return intake
+
+    def _read(self, terms: Terms, plan: Plan, mapping: BankMapping) -> Intake:
+        frame, mapping = in_agreed_terms(read_table(self._data), mapping)
+        self._require_columns(frame, terms)
+        rows, summary = prepare(frame, terms.schema, edges=self._read_edges(terms))
+        notes = misfit_notes(frame, terms.schema.roles)
+        names = names_for_card(frame, terms.schema, plan)
         # An empty period is no refusal, or refusals would tell when the bank has rows.
         bank, rows = self._bank, within(rows, terms.period)
         return Intake(
             terms.schema, {bank: rows}, {bank: summary}, notes, {bank: mapping}, {bank: names}
         )
+
+    def _read_on_spark(self, terms: Terms, plan: Plan, mapping: BankMapping) -> Intake:
+        self._run = None
+        self._on_spark.close()  # the workers let go of any earlier run's rows
+        cluster = self._on_spark.enter_context(spark_intake().Cluster(self._spark))
+        table, mapping = cluster.open(self._data, mapping)
+        self._require_columns(table.columns, terms)
+        return cluster.take_in_own(self._bank, table, terms, plan, mapping)
+
+    def _require_columns(self, frame: pl.DataFrame, terms: Terms) -> None:
+        named = named_columns(terms.schema.roles, terms.schema.relations)
+        if absent := [name for name in named if name not in header(frame)]:
+            raise RefusalError(self._bank, Reason.ABSENT, absent)
 
     def _read_edges(self, terms: Terms) -> pl.DataFrame | None:
         """Those of the relations that the job names."""
@@ -177,6 +199,8 @@ class Member:
         edges = rows.around.graph.edges if rows.around else ()
         for array in (rows.keys, rows.features, *edges):
             digest.update(np.ascontiguousarray(array).data)
+        for spread in intake.spread.values():
+            digest.update(spread.digest.to_bytes(8))
         path = self._kit.folder / "run-keys" / terms.run
         if not path.exists():
             write_secret(path, digest.digest() + RunKey().private)

@@ -37,7 +37,7 @@ def keep_outcome(
 
     personal = holdings.personal(shared.blend)
     margins = _vouched(holdings.margins(), personal.margins(rows.features, rows.around))
-    alone = fit_alone(rows, terms.schema, plan)
+    alone = fit_alone(rows, terms.schema, plan, spread=intake.spread.get(bank))
     blended = join(
         rows, alone, personal, margins, plan, terms.schema, private=terms.budget is not None
     )

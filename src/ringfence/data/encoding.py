@@ -44,7 +44,7 @@ __all__ = [
 log = logging.getLogger(__name__)
 
 _ROWS_WORTH_THREADS = 5000
-_MOST_STRAYS = 0.5  # of a column. New rows may drift, but not that far
+MOST_STRAYS = 0.5  # of a column. New rows may drift, but not that far
 
 
 def encode(frame: pl.DataFrame, schema: Schema, history: pl.DataFrame | None = None) -> np.ndarray:
@@ -53,13 +53,17 @@ def encode(frame: pl.DataFrame, schema: Schema, history: pl.DataFrame | None = N
     A row's history is the earlier rows of its own table and of `history`.
     """
     features, unreadable = encode_cells(frame, schema)
-    for name, count in unreadable.items():
-        log.warning("Cells of '%s' that could not be read, and count as missing: %d.", name, count)
-    for strays in require_few_strays(frame, schema.roles, _MOST_STRAYS):
+    warn_of_unreadable(unreadable)
+    for strays in require_few_strays(frame, schema.roles, MOST_STRAYS):
         if strays.marked.name not in unreadable:
             log.warning("%s", strays.describe())
     fill_history(features, frame, schema, history)
     return features
+
+
+def warn_of_unreadable(counts: Mapping[str, int]) -> None:
+    for name, count in counts.items():
+        log.warning("Cells of '%s' that could not be read, and count as missing: %d.", name, count)
 
 
 def fill_history(

@@ -23,6 +23,12 @@ def check_writable(path: Path | str) -> None:
         raise RingfenceError(f"Cannot write {path}: {nearest} is not a folder. Choose another.")
 
 
+def require_distinct(out: Path | str, *inputs: Path | str | None) -> None:
+    present = [Path(path) for path in inputs if path and Path(path).exists()]
+    if Path(out).exists() and any(path.samefile(out) for path in present):
+        raise RingfenceError(f"--out would overwrite the input {out}. Choose another name.")
+
+
 def write_table(frame: pl.DataFrame, path: Path | str, *, spreadsheet_safe: bool = False) -> None:
     """Write the whole file or nothing, in the format that the name's ending says.
 

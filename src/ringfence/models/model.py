@@ -146,6 +146,18 @@ class Model:
         """One row for each of the table's: its id if it has one, probability, risk and action."""
         frame = as_frame(table)
         encoded = self._features(frame, history, read_edges(edges, self._with_edges(table)))
+        return self.score_encoded(frame, *encoded, with_reasons=with_reasons)
+
+    def score_encoded(
+        self,
+        frame: pl.DataFrame,
+        x: np.ndarray,
+        around: Neighbourhood | None = None,
+        *,
+        with_reasons: bool = False,
+    ) -> pl.DataFrame:
+        """`score_table` for a frame whose (n_features, n_rows) features are worked out already."""
+        encoded = _Encoded(x, around)
         positive = probabilities(self.blend.margins(*encoded))
         risks = to_risks(risk_score(positive, self.threshold))
         scores = pl.DataFrame(

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from ringfence.arrays import unpack_array
+from ringfence.bank.holdings import Spread
 from ringfence.bank.pooled import Pooled
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
@@ -89,8 +90,16 @@ def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = Non
     return SharedFit(fitted, protection, tuple(training.rounds), shift)
 
 
-def fit_alone(rows: Rows, schema: Schema, plan: Plan, watcher: Watcher | None = None) -> Blended:
-    fitted, margins = fit_pooled(Pooled.exact(rows, schema), plan, own=True, watcher=watcher)
+def fit_alone(
+    rows: Rows,
+    schema: Schema,
+    plan: Plan,
+    watcher: Watcher | None = None,
+    spread: Spread | None = None,
+) -> Blended:
+    """With `spread`, the model learns from those rows, and `rows` are their sample."""
+    pooled = Pooled.exact(spread or rows, schema)
+    fitted, margins = fit_pooled(pooled, plan, own=True, watcher=watcher)
     return Blended(
         fitted.blend, margins, own_threshold(rows, margins, plan.tuning), 0.0, rows.graph
     )

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from ringfence.bank.holdings import Spread
 from ringfence.data.columns import blaming
 from ringfence.data.duplicates import without_duplicates
 from ringfence.data.inference import infer_schema
@@ -37,8 +38,8 @@ Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Tabl
 # Each bank's mapping by the bank's name, or one file for all banks.
 Mappings: TypeAlias = "Mapping[str, MappingSource] | str | PathLike[str] | None"
 
+MOST_STRAYS = 0.05  # of a column's cells
 _MANY_DUPLICATES = 0.05
-_MOST_STRAYS = 0.05  # of a column's cells
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|^$')
 
 
@@ -50,6 +51,17 @@ class Intake:
     notes: list[str]
     mappings: dict[str, BankMapping] = field(default_factory=dict)
     names: dict[str, dict[int, Names]] = field(default_factory=dict)  # for a bank's own scorecard
+    spread: dict[str, Spread] = field(default_factory=dict)  # on Spark; `rows` are then samples
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(spread.share < 1 for spread in self.spread.values())
+
+    def counts(self, bank: str) -> tuple[int, int]:
+        """The bank's rows within the period, and the positive ones among them."""
+        if (spread := self.spread.get(bank)) is not None:
+            return spread.n_rows, spread.positives
+        return len(self.rows[bank]), int(np.count_nonzero(self.rows[bank].labels))
 
 
 def take_in(
@@ -90,13 +102,14 @@ def take_in(
         dict(zip(frames, values, strict=True))
         for values in zip(*threaded(prepared, list(frames)), strict=True)
     )
-    if not keep_unlabelled:
-        _require_both_labels(rows)
     notes += many_duplicates(summaries.values(), n_read)
     notes += stray_edges(joined, rows)
-    notes += suspect_columns(frames, schema, rows)
     names = {bank: names_for_card(frame, schema, plan) for bank, frame in frames.items()}
-    return Intake(schema, rows, summaries, notes, mappings, names)
+    intake = Intake(schema, rows, summaries, notes, mappings, names)
+    if not keep_unlabelled:
+        require_both_labels(intake)
+    notes += suspect_columns(frames, schema, rows)
+    return intake
 
 
 def mappings_by_bank(
@@ -136,7 +149,7 @@ def misfit_notes(frame: pl.DataFrame, roles: Roles) -> list[str]:
 
 def _stray_notes(bank: str, frame: pl.DataFrame, roles: Roles) -> list[str]:
     with blaming(bank):
-        return [f"{bank}: {s.describe()}" for s in require_few_strays(frame, roles, _MOST_STRAYS)]
+        return [f"{bank}: {s.describe()}" for s in require_few_strays(frame, roles, MOST_STRAYS)]
 
 
 def many_duplicates(summaries: Iterable[FileSummary], n_read: int) -> list[str]:
@@ -158,11 +171,15 @@ def prepare_rows(
     keep_unlabelled: bool = False,
 ) -> tuple[Rows, FileSummary]:
     rows, summary = prepare(frame, schema, edges=edges, keep_unlabelled=keep_unlabelled)
-    if not len(rows):
+    require_rows(len(rows), len(timely := within(rows, period)))
+    return timely, summary
+
+
+def require_rows(n_labelled: int, n_within_period: int) -> None:
+    if not n_labelled:
         raise RingfenceError("No row has a label. Fill in the labels, or leave the file out.")
-    if not len(rows := within(rows, period)):
+    if not n_within_period:
         raise RingfenceError("No labelled row is within --period. Widen it.")
-    return rows, summary
 
 
 def within(rows: Rows, period: Period | None) -> Rows:
@@ -191,15 +208,21 @@ def named_sources(sources: Sources) -> "dict[str, Table]":
     if isinstance(sources, Mapping):
         named = list(sources.items())
     elif isinstance(sources, str | PathLike):
-        named = [(Path(sources).stem, sources)]
+        named = [(_bank_name(sources), sources)]
     elif not isinstance(sources, Sequence):
         named = [("bank", sources)]
     elif all(isinstance(source, str | PathLike) for source in sources):
-        named = [(Path(source).stem, source) for source in sources]
+        named = [(_bank_name(source), source) for source in sources]
     else:
         raise RingfenceError('Frames need the names of their banks, as in {"north": frame}.')
     require_bank_names([name for name, _ in named])
     return dict(named)
+
+
+def _bank_name(path: str | PathLike[str]) -> str:
+    """A pattern such as north/*.csv or north-*.csv is named after what comes before its star."""
+    before, star, _ = str(path).partition("*")
+    return Path(before.rstrip("-_.") if star else before).stem or "bank"
 
 
 def _simulated(
@@ -216,9 +239,9 @@ def _simulated(
     return deal(distinct, n_banks, roles=plan.roles, seed=plan.seed), [note]
 
 
-def _require_both_labels(banks: Mapping[str, Rows]) -> None:
-    positives = sum(np.count_nonzero(rows.labels) for rows in banks.values())
-    if positives in (0, sum(map(len, banks.values()))):
+def require_both_labels(intake: Intake) -> None:
+    n_rows, positives = map(sum, zip(*map(intake.counts, intake.rows), strict=True))
+    if positives in (0, n_rows):
         raise RingfenceError(
             f"{'Every' if positives else 'No'} row is positive, so there is nothing to tell apart. "
             "Check --label and --positive."

@@ -29,12 +29,12 @@ def _files(intake: Intake) -> Iterator[str]:
     if unlabelled := sum(summary.unlabelled for summary in summaries):
         yield f"Rows with no label, not trained on: {unlabelled:,}."
     for bank, summary in intake.summaries.items():
-        rows = intake.rows[bank]
-        if len(rows) < summary.rows:
-            yield f"{bank}: {len(rows):,} of its {summary.rows:,} rows are within the period."
+        n_rows, positives = intake.counts(bank)
+        if n_rows < summary.rows:
+            yield f"{bank}: {n_rows:,} of its {summary.rows:,} rows are within the period."
         if cells := ", ".join(f"{n:,} in '{c}'" for c, n in summary.unreadable_cells.items()):
             yield f"{bank}: cells that could not be read, and count as missing: {cells}."
-        if not rows.labels.any():
+        if not positives:
             yield f"{bank} has no positives: its AUC is undefined, and it gets the shared model."
 
 
@@ -48,7 +48,11 @@ def _privacy(intake: Intake, protection: Protection) -> Iterator[str]:
         )
     units = sum(len(np.unique(rows.units[rows.labels == 1])) for rows in intake.rows.values())
     has_all_banks = len(intake.rows) == len(protection.banks)
-    if has_all_banks and units * protection.budget.epsilon < _POSITIVES_NEEDED:
+    if (
+        has_all_banks
+        and not intake.is_sampled
+        and units * protection.budget.epsilon < _POSITIVES_NEEDED
+    ):
         yield (
             f"Only {units:,} {protection.unit}s are positive, so the shared model is mostly noise. "
             "Use each bank's own model, or bring more rows."

@@ -11,7 +11,6 @@ import msgspec
 from ringfence.bank.in_process import InProcess
 from ringfence.bank.liars import Rehearsal
 from ringfence.data.rows import Rows
-from ringfence.data.schema import Schema
 from ringfence.files import write_together
 from ringfence.kernels import threaded
 from ringfence.learn.blending import Blended
@@ -66,11 +65,11 @@ def run_in_process(
     if (dated := trials.from_date(intake.rows, terms)) is not None:
         dated.require_rows()
     banks = dated.taught if dated else intake.rows
-    own = _fit_each(banks, intake.schema, plan, progress)
+    own = _fit_each(banks, intake, plan, progress)
     contestants: Contestants = {bank: {"alone": model} for bank, model in own.items()}
     shared, answered = None, list[Answered]()
     if len(banks) > 1:
-        runner = InProcess(banks, terms, rehearsal)
+        runner = InProcess(intake.spread or banks, terms, rehearsal)
         with runner.charged_to(ledger):
             found = fit_shared(runner.federation, plan, watching(progress, "Training together"))
         progress("Training together", 1, 1)
@@ -95,6 +94,8 @@ def run_in_process(
     }
     models = {bank: model.with_mapping(intake.mappings.get(bank)) for bank, model in models.items()}
     spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
+    # Rivals that learned from a sample would be no match for the models of all rows.
+    compare &= not (dated and intake.is_sampled)
     if dated and compare:
         rivals = Rivals(banks, terms, plan, rehearsal, contestants)
         tested = comparison.on_later_rows(dated, rivals.models, rivals.stages)
@@ -108,13 +109,13 @@ def run_in_process(
 
 
 def _fit_each(
-    banks: Mapping[str, Rows], schema: Schema, plan: Plan, progress: Progress
+    banks: Mapping[str, Rows], intake: Intake, plan: Plan, progress: Progress
 ) -> dict[str, Blended]:
     task, done = "Training alone", list[str]()
     watcher = watching(progress, task) if len(banks) == 1 else None
 
     def fit_one(bank: str) -> Blended:
-        model = fit_alone(banks[bank], schema, plan, watcher)
+        model = fit_alone(banks[bank], intake.schema, plan, watcher, intake.spread.get(bank))
         done.append(bank)
         progress(task, len(done), len(banks))
         return model

@@ -1,6 +1,7 @@
 """`ringfence train`: the shared model, each bank's own, and the report."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from ringfence.models.record import Goal
 from ringfence.privacy.ledger import Ledger
 from ringfence.workflows.graphs import with_graph_roles
 from ringfence.workflows.intake import Mappings, Sources, named_sources, take_in
+from ringfence.workflows.on_spark import require_sums_suffice, spark_intake
 from ringfence.workflows.plan import (
     Plan,
     Progress,
@@ -61,6 +63,7 @@ def train(
     review_cost: float = 5.0,
     compare: bool = True,
     simulate_banks: int | None = None,
+    spark: Any = None,
     seed: int = 0,
     notes: Sequence[str] = (),
     progress: Progress = no_progress,
@@ -70,7 +73,8 @@ def train(
 
     `banks` maps names to frames or files, or lists files. The keywords are the options of
     `ringfence train`. With `out`, the models, the report and the ledger are written there.
-    `notes` are shown at the top of the report.
+    `notes` are shown at the top of the report. `spark` is a master or a `SparkSession`, and with it
+    a bank may also be a folder, a pattern or a Spark DataFrame.
 
     >>> run = ringfence.train({"north": north, "south": south}, label="is_fraud")
     >>> run.models["north"].predict_proba(new_rows)[:, 1]
@@ -94,17 +98,25 @@ def train(
         test_from=parse_moment(test_from, roles, "--test-from"),
         drop_shifted=drop_shifted,
     )
+    if spark is not None:
+        require_sums_suffice(
+            plan, link=links, edges=edges, liars=liars or lie, simulate_banks=simulate_banks
+        )
     if ALGORITHMS[model].neural:
         require_device(device)
     rehearsal = _rehearsal(liars, lie)
     if rehearsal and getattr(plan.checked_settings(), "bank_share", 1) < 1:
         raise RingfenceError("A rehearsal needs every liar in every round. Leave bank_share at 1.")
     ledger = None if out is None else ledger_in(Path(out))
-    intake = take_in(banks, plan, simulate_banks, progress, edges, mapping)
-    if start is not None:
-        plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
-    intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
-    run = run_in_process(intake, plan, rehearsal, ledger, progress, compare=compare)
+    with (
+        nullcontext(take_in(banks, plan, simulate_banks, progress, edges, mapping))
+        if spark is None
+        else spark_intake().take_in(spark, banks, plan, progress, mapping)
+    ) as intake:
+        if start is not None:
+            plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
+        intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
+        run = run_in_process(intake, plan, rehearsal, ledger, progress, compare=compare)
     if out is not None:
         intake.notes.extend(_left_from_earlier_runs(Path(out), run))
         run.save(out)
