@@ -14,10 +14,10 @@ from ringfence.arrays import pack_array, unpack_array
 from ringfence.errors import RingfenceError
 from ringfence.models import export
 from ringfence.models.blend import Blend, probabilities
-from ringfence.models.convert.boosters import from_xgboost
+from ringfence.models.convert.boosters import from_xgboost, from_xgboost_forest
 from ringfence.models.convert.columns import Columns
 from ringfence.models.convert.nodes import Nodes, as_trees, just_above
-from ringfence.models.convert.scikit import from_forest, from_hist_boosting
+from ringfence.models.convert.scikit import from_hist_boosting
 from ringfence.models.convert.weights import from_layers, from_linear
 from ringfence.models.neural.inputs import GAP, KNOTS, Inputs
 from ringfence.models.trees import DEEPEST, LEAF
@@ -45,6 +45,7 @@ FLAGS = np.array([(0, GAP), (3, 3), (3, 40), (3, 1023), (3, GAP)], np.int32)
 LINE = np.tile(np.linspace(-2, 2, KNOTS), (3, 1))
 INPUTS = Inputs(np.arange(3, dtype=np.int32), np.zeros(3), np.ones(3), LINE, LINE, FLAGS)
 COLUMNS = Columns.like(INPUTS)
+EVERY = Columns(np.arange(4), FLAGS[:0])
 NATIVE = {"feature_types": ["q", "q", "q", "c"], "enable_categorical": True}
 
 
@@ -54,10 +55,10 @@ def booster(matrix, **settings):
 
 def xgboost_on_categories():
     source = booster(xgboost.DMatrix(X.T, Y, **NATIVE), max_cat_to_onehot=1, gamma=0.5)
-    return from_xgboost(source, Columns.all(4)), source.predict(xgboost.DMatrix(NEW.T, **NATIVE))
+    return from_xgboost(source, EVERY), source.predict(xgboost.DMatrix(NEW.T, **NATIVE))
 
 
-def xgboost_forest_on_flags():
+def xgboost_on_flags():
     source = booster(xgboost.DMatrix(COLUMNS.of(X), Y), num_parallel_tree=3, subsample=0.6)
     return from_xgboost(source, COLUMNS), source.predict(xgboost.DMatrix(COLUMNS.of(NEW)))
 
@@ -67,18 +68,20 @@ def fitted(source, reader):
     return source.predict_proba(reader.of(NEW).astype(float))[:, 1]
 
 
-def random_forest(columns=COLUMNS):
-    theirs = fitted(source := RandomForestClassifier(8, random_state=0), columns)
-    return from_forest(source, columns), theirs
+def random_forest():
+    settings = {"base_score": 0, "eta": 1, "lambda": 0, "subsample": 0.6, "nthread": 1}
+    settings |= {"num_parallel_tree": 8, "max_depth": 14}
+    source = xgboost.train(settings, xgboost.DMatrix(COLUMNS.of(X), Y), 1)
+    return from_xgboost_forest(source, COLUMNS), source.inplace_predict(COLUMNS.of(NEW))
 
 
-def random_forest_with_gaps_filled():
-    return random_forest(Columns.like(INPUTS, gap=-1e30))
+def hist_boosting(columns=COLUMNS):
+    theirs = fitted(source := HistGradientBoostingClassifier(max_iter=10), columns)
+    return from_hist_boosting(source, columns), theirs
 
 
-def hist_boosting():
-    theirs = fitted(source := HistGradientBoostingClassifier(max_iter=10), COLUMNS)
-    return from_hist_boosting(source, COLUMNS), theirs
+def boosting_with_gaps_filled():
+    return hist_boosting(Columns.like(INPUTS, gap=-1e30))
 
 
 def logistic():
@@ -100,9 +103,9 @@ def sigmoid_network():
     scope="module",
     params=[
         xgboost_on_categories,
-        xgboost_forest_on_flags,
+        xgboost_on_flags,
         random_forest,
-        random_forest_with_gaps_filled,
+        boosting_with_gaps_filled,
         hist_boosting,
         logistic,
         relu_network,
@@ -142,7 +145,13 @@ def test_scaled_effects_add_up_to_scaled_log_odds(converted):
 def test_effects_are_xgboosts_own():
     source = booster(xgboost.DMatrix(X.T, Y, **NATIVE), max_depth=9, min_child_weight=0.1)
     theirs = source.predict(xgboost.DMatrix(NEW.T, **NATIVE), pred_contribs=True)
-    assert_allclose(from_xgboost(source, Columns.all(4)).effects(NEW), theirs[:, :-1], atol=1e-5)
+    assert_allclose(from_xgboost(source, EVERY).effects(NEW), theirs[:, :-1], atol=1e-5)
+
+
+def nodes_of(tree):
+    splits = tree.feature, just_above(tree.threshold), tree.missing_go_to_left == 0
+    leaves = tree.value[:, 0, 1], tree.weighted_n_node_samples
+    return Nodes(tree.children_left, tree.children_right, *splits, *leaves)
 
 
 def test_a_forests_effects_are_in_proportion_to_shapleys_definition():
@@ -166,7 +175,8 @@ def test_a_forests_effects_are_in_proportion_to_shapleys_definition():
     for known in (known for size in range(4) for known in combinations(range(4), size)):
         for feature in set(range(4)) - set(known):
             exact[feature] += (worth(feature, *known) - worth(*known)) / (4 * comb(3, len(known)))
-    (ours,) = from_forest(source, Columns.all(4)).effects(row[:, None])
+    forest = as_trees([nodes_of(t.tree_) for t in source.estimators_], EVERY, averaged=True)
+    (ours,) = Blend(0.0, (forest,)).effects(row[:, None])
     assert_allclose(ours / ours.sum(), exact / exact.sum(), atol=1e-9)
 
 
@@ -200,7 +210,7 @@ def ladder(depth):
     lefts = np.where((nodes % 2 == 0) & (nodes < 2 * depth), nodes + 1, -1)
     thresholds = np.linspace(-9, 0, len(nodes), dtype=np.float32)
     tree = Nodes(lefts, lefts + 1, nodes // 2 % 3, thresholds, nodes > 0, nodes / 99, nodes + 1.0)
-    return as_trees([tree], Columns.all(4))
+    return as_trees([tree], EVERY)
 
 
 def test_depth_has_a_limit_up_to_which_effects_stay_exact():

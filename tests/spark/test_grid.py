@@ -1,6 +1,5 @@
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ from pyspark.ml import Estimator
 from ringfence.data.inference import infer_schema
 from ringfence.data.preparation import prepare
 from ringfence.data.roles import Roles
-from ringfence.learn.imbalance import NEIGHBOURS, STRATEGIES, Recipe, recipe
+from ringfence.learn.imbalance import NEIGHBOURS, Recipe, recipe
 from ringfence.models.blend import probabilities
 from ringfence.models.convert.columns import Columns
 from ringfence.spark.engine import spark_engine

@@ -17,11 +17,6 @@ class Columns:
     gap: float = np.nan  # what stands for a gap in a number, if the library takes no NaN
 
     @classmethod
-    def all(cls, n_features: int) -> Self:
-        """`x.T`, for a library that splits on categories itself."""
-        return cls(np.arange(n_features), np.zeros((0, 2), np.int32))
-
-    @classmethod
     def like(cls, inputs: Inputs, gap: float = np.nan) -> Self:
         """A network's inputs, but unscaled. Trees find a number's gaps without a flag."""
         of_categories = ~np.isin(inputs.flags[:, 0], inputs.numbers)
