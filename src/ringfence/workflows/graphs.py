@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import msgspec
 import polars as pl
 
+from ringfence.data.columns import blaming, column
 from ringfence.data.graph import matlab
 from ringfence.data.graph.edges import read_edges, relations_in
 from ringfence.data.roles import Roles, fold
@@ -26,6 +28,13 @@ def with_graph_roles(roles: Roles, links: Collection[str], sources: Collection[A
     busy = {fold(name) for name in (*roles.columns().values(), *roles.ignore)}
     unused = (name for name in links if fold(name) not in busy)
     return msgspec.structs.replace(roles, ignore=(*roles.ignore, *unused))
+
+
+def require_links(frames: Mapping[str, pl.DataFrame], links: Collection[str]) -> None:
+    """Before the schema is inferred, which would blame --ignore."""
+    for (bank, frame), name in product(frames.items(), links):
+        with blaming(bank):
+            column(frame, name, " for --link")
 
 
 def edges_by_bank(edges: Any, sources: Mapping[str, Any]) -> dict[str, pl.DataFrame | None]:
