@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from enum import Enum
 
 from ringfence.errors import FederationError
+from ringfence.learn.neural.queries import DivergedError
 from ringfence.privacy.ledger import BudgetSpentError, LedgerError
 
 
@@ -12,6 +13,7 @@ class Reason(Enum):
     MALFORMED = "it could not read or run the request. Check that all run the same version"
     TOO_LARGE = "the query is past its size limit. Use fewer columns"
     OVERFLOW = "the sum could overflow 64 bits. Use a larger ε, or fewer rows"
+    DIVERGED = "its weights grew without bound. Lower learning_rate, or the strategy's own settings"
     OUT_OF_ORDER = "the request's number is out of order, or was used for another request"
     NOT_PRIVATE = "the query has no privacy guarantee. Only a run with --exact may ask it"
     RUN_BUDGET = "the run has spent its whole budget"
@@ -63,6 +65,7 @@ def only_codes(bank: str) -> Iterator[None]:
 
 _CAUSES = {
     OverflowError: Reason.OVERFLOW,
+    DivergedError: Reason.DIVERGED,
     LedgerError: Reason.LEDGER,
     BudgetSpentError: Reason.TOTAL_BUDGET,
 }

@@ -31,7 +31,7 @@ from ringfence.models.model import Table
 from ringfence.models.scorecard.card import Names
 from ringfence.privacy.spending import Period
 from ringfence.workflows.cards import names_for_card
-from ringfence.workflows.graphs import edges_by_bank, stray_edges, with_edges
+from ringfence.workflows.graphs import edges_by_bank, require_links, stray_edges, with_edges
 from ringfence.workflows.plan import Plan, Progress
 
 Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
@@ -84,6 +84,7 @@ def take_in(
         with blaming(bank):
             frames[bank], mappings[bank] = in_agreed_terms(frames[bank], mappings[bank])
         progress("Reading", len(frames), len(named))
+    require_links(frames, plan.links)
     joined = edges_by_bank(edges, named)
     schema = with_edges(plan, joined.values()).with_graph(infer_schema(frames, plan.roles))
     n_read = sum(frame.height for frame in frames.values())
