@@ -31,7 +31,13 @@ from ringfence.models.model import Table
 from ringfence.models.scorecard.card import Names
 from ringfence.privacy.spending import Period
 from ringfence.workflows.cards import names_for_card
-from ringfence.workflows.graphs import edges_by_bank, require_links, stray_edges, with_edges
+from ringfence.workflows.graphs import (
+    edges_by_bank,
+    require_links,
+    require_room,
+    stray_edges,
+    with_edges,
+)
 from ringfence.workflows.plan import Plan, Progress
 
 Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
@@ -104,6 +110,7 @@ def take_in(
         for values in zip(*threaded(prepared, list(frames)), strict=True)
     )
     notes += many_duplicates(summaries.values(), n_read)
+    require_room(rows)
     notes += stray_edges(joined, rows)
     names = {bank: names_for_card(frame, schema, plan) for bank, frame in frames.items()}
     intake = Intake(schema, rows, summaries, notes, mappings, names)

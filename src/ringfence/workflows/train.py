@@ -18,7 +18,7 @@ from ringfence.learn.thresholds import Tuning
 from ringfence.models.model import Edges, Model
 from ringfence.models.record import Goal
 from ringfence.privacy.ledger import Ledger
-from ringfence.workflows.graphs import require_room, with_graph_roles
+from ringfence.workflows.graphs import with_graph_roles
 from ringfence.workflows.intake import Mappings, Sources, named_sources, take_in
 from ringfence.workflows.on_spark import require_sums_suffice, spark_intake
 from ringfence.workflows.plan import (
@@ -108,7 +108,6 @@ def train(
     if rehearsal and getattr(plan.checked_settings(), "bank_share", 1) < 1:
         raise RingfenceError("A rehearsal needs every liar in every round. Leave bank_share at 1.")
     ledger = None if out is None else ledger_in(Path(out))
-<<<<<<< Updated upstream
     with (
         nullcontext(take_in(banks, plan, simulate_banks, progress, edges, mapping))
         if spark is None
@@ -116,17 +115,9 @@ def train(
     ) as intake:
         if start is not None:
             plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
+            intake.notes.append(SEEN_BEFORE)
         intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
         run = run_in_process(intake, plan, rehearsal, ledger, progress, compare=compare)
-=======
-    intake = take_in(banks, plan, simulate_banks, progress, edges, mapping)
-    require_room(intake.rows)
-    if start is not None:
-        plan = replace(plan, start=packed_start(start, plan, intake.schema, len(intake.rows)))
-        intake.notes.append(SEEN_BEFORE)
-    intake.notes[:0] = [*notes, *_rehearsal_notes(rehearsal, intake.rows)]
-    run = run_in_process(intake, plan, rehearsal, ledger, progress, compare=compare)
->>>>>>> Stashed changes
     if out is not None:
         intake.notes.extend(_left_from_earlier_runs(Path(out), run))
         run.save(out)
