@@ -1,6 +1,7 @@
 """Cutting the table once: the test rows, and the folds among the others."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -56,15 +57,24 @@ def lay_out(engine: Engine, summary: FileSummary, options: Options) -> Layout:
     folds = [fold for fold in cut if fold.training.rarer and fold.validation.rarer]
     test = counted(Selection(split, (last,)))
     if not folds or not test.rarer:
-        remedy = "Use --split random, or more rows" if split.by_time else "Use more rows"
+        others = ", a shorter --label-delay" * bool(delay) + ", --split random"
+        remedy = f"Use more rows{others if split.by_time else ''} or another --test."
         raise RingfenceError(
             f"The {'test' if folds else 'training or validation'} rows would hold only one label, "
-            f"so no model could be judged. {remedy}, or change --test."
+            f"so no model could be judged. {remedy}"
         )
-    wanted = options.folds or _USUAL_FOLDS
-    fewer = f"There are too few rows of one label for {wanted} folds, so there are {len(folds)}."
-    notes = [fewer] if len(folds) < wanted else []
-    return Layout(folds, counted(_training_for(split, last, delay)), test, notes)
+    untested = counted(_training_for(split, last, delay))
+    return Layout(folds, untested, test, list(_notes(len(folds), options)))
+
+
+def _notes(n_folds: int, options: Options) -> Iterator[str]:
+    if n_folds < (wanted := options.folds or _USUAL_FOLDS):
+        yield f"Only {n_folds} of the {wanted} folds could hold both labels, and were used."
+    if options.roles.time and options.split == "random":
+        yield (
+            "With --split random, models learn from rows that are later than those they are "
+            "tested on, which flatters them. Leave it out to test on the latest rows."
+        )
 
 
 def _require_enough(summary: FileSummary) -> None:

@@ -23,6 +23,7 @@ from ringfence.workflows.compare.engine import Fit, Job
 _ROWS_A_BLOCK = 8192
 _ROWS_FOR_LEVELS = 50_000
 _LEVELS = 128
+_FEWEST_COLUMNS = 4  # for a tree, or a narrow table's columns would never meet in one
 _LARGEST_BATCH = 512
 _FEWEST_STEPS = 40  # in each pass of the network, however few the rows
 _IN_A_BOOTSTRAP = 1 - math.exp(-1)  # the share of rows that one holds
@@ -145,13 +146,14 @@ def fit_network(examples: Examples, job: Job) -> Fit:
 
 
 def fit_xgboost(examples: Examples, job: Job) -> Fit:
+    n_columns = len(examples.columns)
     options = {
         "objective": "binary:logistic",
         "base_score": 0.5,  # from the base rate, the first steps overshoot on rare positives
         "eta": job.settings["rate"],
         "lambda": job.settings["penalty"],
         "max_depth": job.settings["depth"],
-        "colsample_bytree": job.settings["columns"],
+        "colsample_bytree": max(job.settings["columns"], min(_FEWEST_COLUMNS / n_columns, 1)),
         "seed": job.seed,
     }
     booster = xgboost.train(options, examples.binned, int(job.settings["trees"]))
