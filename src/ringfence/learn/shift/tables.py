@@ -44,8 +44,10 @@ def agree_on_bins(panel: Panel, *, share: float) -> tuple[Column, ...]:
 
 
 def _number_column(sketch: Sketch, n_bins: int) -> Column:
-    # A sketch cuts its tails as finely as its noise allows. These bins are to hold like shares.
-    even = replace(sketch, noise=sketch.total).merged(n_bins - 1, drop_empty=True)
+    # A sketch cuts its tails as finely as its noise allows. Ten bins should be about the deciles,
+    # and fewer need narrower tails than that to see a change of spread.
+    bluntness = sketch.total if n_bins == _MOST_BINS else max(sketch.total / 100, sketch.noise)
+    even = replace(sketch, noise=bluntness).merged(n_bins - 1, drop_empty=True)
     believed = replace(even, counts=even.counts * (even.counts > 2 * sketch.noise))
     return Column(feature=sketch.feature, edges=believed.merged(n_bins - 1, drop_empty=True).edges)
 
