@@ -151,3 +151,9 @@ def test_declared_classes_are_the_only_ones():
     # A bank at its own host does not refuse, and must not learn from that row either.
     schema = declared_schema(Roles(label="y", types={"x": "number"}, **declared))
     assert prepare(pl.DataFrame({"y": ["ok", "other"], "x": 1}), schema)[1].unlabelled == 1
+
+
+@pytest.mark.parametrize("cells", [["late"], ["other"]])
+def test_a_refusal_does_not_tell_whether_a_bank_has_a_declared_class(cells):
+    with pytest.raises(RingfenceError, match="declared values are not 0/1"):
+        encode_labels(pl.DataFrame({"y": cells}), Roles(label="y", values={"y": ("late",)}))

@@ -22,7 +22,7 @@ def table(tmp_path, text):
     return read_table(tmp_path / "t.csv")
 
 
-@pytest.mark.parametrize("units", ["EUR,years,,0/1 flag", "[EUR],,,", "(k),(a),text,-"])
+@pytest.mark.parametrize("units", ["EUR,years,,0/1 flag", "[EUR],,,", "(k),(a),text,-", "-,-,,"])
 def test_a_row_of_units_is_skipped(units, tmp_path):
     names, rows = "pay,age,house,y\n", "5,30,own,0\n7,41,rent,1\n6,52,own,0\n"
     assert table(tmp_path, f"{names}{units}\n{rows}").equals(table(tmp_path, names + rows))
@@ -53,6 +53,12 @@ def test_a_spreadsheets_date_numbers_are_the_same_dates():
         encode_times(numbers, Roles(time="issue date"))
     in_seconds = Roles(time="issue date", types={"issue date": "number"})
     assert_array_equal(encode_times(numbers, in_seconds), days)
+
+
+def test_seconds_since_a_start_never_pass_for_date_numbers():
+    frame = pl.DataFrame({"timestamp": [0, 45292], "x": [1, 2]})
+    schema = infer_schema({"bank": frame}, Roles(time="timestamp"))
+    assert_array_equal(encode(frame[1:], schema), encode(frame, schema)[:, 1:])
 
 
 @pytest.mark.parametrize("model", ["trees", "logistic"])

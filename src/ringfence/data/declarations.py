@@ -94,7 +94,7 @@ class Declarations:
     def _kind(self, name: str) -> Kind:
         """Without a type, what else is declared tells it."""
         if kind := self.get("types", name):
-            return kind  # type: ignore[no-any-return]
+            return kind
         numeric = any(self.get(table, name) is not None for table in _FOR_NUMBERS)
         if not numeric and (self.get("values", name) or isinstance(self.get("gaps", name), str)):
             return "category"

@@ -50,9 +50,9 @@ def _are_identified(rows: pl.DataFrame, roles: Roles) -> np.ndarray:
     def has(name: str | None) -> np.ndarray:
         if name is None or name not in header(rows):
             return np.zeros(rows.height, bool)
-        return as_text(column(rows, name)).is_not_null().to_numpy()  # type: ignore[no-any-return]
+        return as_text(column(rows, name)).is_not_null().to_numpy()
 
-    return has(roles.id) | (has(roles.time) & (has(roles.account) | has(roles.counterparty)))  # type: ignore[no-any-return]
+    return has(roles.id) | (has(roles.time) & (has(roles.account) | has(roles.counterparty)))
 
 
 def _detail(rows: pl.DataFrame) -> np.ndarray:

@@ -18,7 +18,7 @@ from ringfence.data.labels import encode_labels, require_known_classes, require_
 from ringfence.data.numerals import count_numbers
 from ringfence.data.roles import DECLARATIONS, Kind, Roles, fold
 from ringfence.data.schema import Feature, Schema
-from ringfence.data.serials import are_serial_dates
+from ringfence.data.serials import are_serial_dates, counts_from_zero
 from ringfence.data.values import CLOCK
 from ringfence.errors import RingfenceError
 
@@ -42,6 +42,7 @@ def infer_schema(
     require_positives_occur(frames.values(), roles)
     if roles.other_columns == "ignore":
         return _agreed_schema(frames, roles)
+    roles = _with_time_settled(frames.values(), roles)
     spellings = _spellings(frames.values())
     _require_named_columns_exist(frames, roles)
 
@@ -64,6 +65,15 @@ def declared_schema(roles: Roles) -> Schema:
     spellings = {fold(name): name for name in (*roles.columns().values(), *roles.declared())}
     features = [Feature(name=n, kind=kinds[fold(n)]) for n in _feature_names(spellings, roles)]
     return _with_derived(features, spellings, roles)
+
+
+def _with_time_settled(frames: Iterable[pl.DataFrame], roles: Roles) -> Roles:
+    """Note a time that counts from zero, or a few of its rows could later pass for dates."""
+    if roles.time is None or roles.time_unit != 1 or Declarations(roles).get("types", roles.time):
+        return roles
+    if not any(counts_from_zero(column(frame, roles.time)) for frame in frames):
+        return roles
+    return msgspec.structs.replace(roles, types=roles.types | {roles.time: "number"})
 
 
 def _agreed_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:

@@ -32,6 +32,11 @@ def encode_labels(frame: pl.DataFrame, roles: Roles) -> np.ndarray:
     values = cells.unique()
     words = canonical_texts(values).to_list()
     declared = _declared_classes(roles)
+    if any(_meaning(word, roles) is None for word in declared):  # whether or not a row has it
+        raise RingfenceError(
+            "The label's declared values are not 0/1, yes/no or true/false. "
+            "Name those that mean fraud or default with --positive."
+        )
     meanings = [_meaning(w, roles) if w in declared or not declared else UNLABELLED for w in words]
     labels = cells.replace_strict(values, pl.Series(meanings, dtype=pl.Int8), default=None)
     if labels.has_nulls():

@@ -91,16 +91,27 @@ def _without_rows_equal_to(body: pl.DataFrame, names: Row, source: object) -> pl
 
 
 def _without_units(body: pl.DataFrame, source: object) -> pl.DataFrame:
-    """A row of units has words above columns of figures, and nothing that any other row has."""
     if body.height < 3 or _has_figures(first := body.row(0)):
         return body
     rest = body.slice(1)
-    cells = [(c, below) for c, below in zip(first, rest, strict=True) if _says_something(c)]
-    n_over_figures = sum(_are_figures(below) for _, below in cells)
-    if n_over_figures < max(1, len(cells) / 2) or any((below == c).any() for c, below in cells):
+    if not (
+        _are_units(first, rest)
+        or (_is_rule(first) and not any(map(_is_rule, rest.head(HEAD_ROWS).rows())))
+    ):
         return body
-    _log.warning("%s: skipped a row of units or notes below the header.", source)
+    _log.warning("%s: skipped a row of units or dashes below the header.", source)
     return rest
+
+
+def _are_units(row: Row, rest: pl.DataFrame) -> bool:
+    """Mostly words above columns of figures, and nothing that any other row has."""
+    cells = [(c, below) for c, below in zip(row, rest, strict=True) if _says_something(c)]
+    n_over_figures = sum(_are_figures(below) for _, below in cells)
+    return n_over_figures >= max(1, len(cells) / 2) and not any((b == c).any() for c, b in cells)
+
+
+def _is_rule(row: Row) -> bool:
+    return len(row) > 2 and not "".join(filled(row)).strip("-–—=")
 
 
 def _says_something(cell: str | None) -> bool:

@@ -108,7 +108,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def sizes(numbers: pl.Series) -> np.ndarray:
     """Zero is left out, as it is the same in every unit."""
-    return numbers.filter(numbers.is_finite() & (numbers != 0)).abs().to_numpy()  # type: ignore[no-any-return]
+    return numbers.filter(numbers.is_finite() & (numbers != 0)).abs().to_numpy()
 
 
 class BankMapping(msgspec.Struct, frozen=True, dict=True):

@@ -117,7 +117,7 @@ def _told_apart(keys: np.ndarray, copies: np.ndarray, schema: Schema) -> np.ndar
     """
     if sum(feature.kind != "category" for feature in schema.features) <= _FEW_NUMBERS:
         copies = copy_numbers(pl.DataFrame({"key": keys}), keys)
-    return keys + copies * np.uint64(0x9E3779B97F4A7C15)  # type: ignore[no-any-return]
+    return keys + copies * np.uint64(0x9E3779B97F4A7C15)
 
 
 def _keep_in_place(features: np.ndarray, kept: np.ndarray) -> np.ndarray:

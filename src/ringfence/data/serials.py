@@ -42,6 +42,11 @@ def are_serial_times(cells: pl.Series, seconds: np.ndarray) -> bool:
     return are_serial_dates(cells) or bool(has_fractions and np.fmin.reduce(seconds) > _1970)
 
 
+def counts_from_zero(cells: pl.Series) -> bool:
+    """Whether some of the numbers are too small to be dates."""
+    return not cells.dtype.is_temporal() and bool((_plain_numbers(cells) < _1920).any())
+
+
 def _plain_numbers(cells: pl.Series) -> pl.Series:
     readable = cells if cells.dtype.is_numeric() else as_text(cells)
     return readable.cast(pl.Float64, strict=False).fill_nan(None)
