@@ -28,7 +28,7 @@ from ringfence.learn.shift.tables import Tables
 _MOST_PAIRS = 16
 _BENEFIT_OF_DOUBT = 0.1  # the prior variance of a column that looks like chance, over chance's
 _MOST_STEPS = 60
-_SETTLED = 0.03  # standard errors, by which no weight would still move
+_SETTLED = 0.01  # standard errors, by which no weight would still move
 _EXACT_CELLS = 512
 _DRAWS = 1024
 
@@ -85,7 +85,9 @@ class Adversary:
         slope = np.max([_prior(self._contrasts[column]) for column in kept], axis=0)
         terms = [self._column_term(column, slope, kept=column in kept) for column in columns]
         terms += [_pair_term(tables, pair) for pair in pairs]
-        shapes = sparse.block_diag([sparse.csr_array(term.shapes) for term in terms])
+        # Centred shapes leave the level to the intercept, so that the fit takes fewer steps.
+        centred = (term.shapes - (term.shapes @ term.shares)[:, None] for term in terms)
+        shapes = sparse.block_diag(list(map(sparse.csr_array, centred)))
         intercept = np.arange(shapes.shape[1]) < tables.widths[0]
         shapes = sparse.csr_array(sparse.vstack([sparse.csr_array(intercept[None] * 1.0), shapes]))
         level = np.ones((len(self._contests), 1))
@@ -123,7 +125,7 @@ class Adversary:
             gradient = weighted[:, 1:] @ design.shapes.T + weights / design.priors
             return loss, (gradient * errors).ravel()
 
-        options = {"maxfun": _MOST_STEPS, "gtol": _SETTLED, "maxcor": 20}
+        options = {"maxfun": _MOST_STEPS, "gtol": _SETTLED, "ftol": 0, "maxcor": 30}
         start = np.zeros(errors.size)
         found = optimize.minimize(
             loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options

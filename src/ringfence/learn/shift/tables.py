@@ -17,6 +17,7 @@ from ringfence.learn.sketch import PRIVATE_ROUNDS, Sketch, sketch_numbers
 
 _FEWEST_BINS, _MOST_BINS = 4, 10  # of a number, gaps aside
 _ROWS_PER_NOISE = 100  # of all banks, in the counts from which bins are chosen
+_ROWS_PER_BUCKET_NOISE = 300  # so that a value with one row in eighty is seen
 _BIN_PER_NOISE = 8  # a small bank's rows in one bin
 _SKETCHED_ROWS = 100_000
 
@@ -25,12 +26,12 @@ def agree_on_bins(panel: Panel, *, share: float) -> tuple[Column, ...]:
     """From masked sums. Few rows need more of the budget for it, and get fewer bins."""
     training, n_rows = panel.training, panel.rows.sum()
     numbers, categories = (len(training.features(categories=c)) for c in (False, True))
-    n_tables = PRIVATE_ROUNDS * numbers + categories
-    needed = n_tables * (training.federation.noise(1.0) * _ROWS_PER_NOISE / n_rows) ** 2
-    spend = min(max(needed, 0.04 * share), 0.25 * share) / n_tables
-    sample = 1.0 if training.private else min(_SKETCHED_ROWS / n_rows, 1.0)
-    sketches = sketch_numbers(training, spend=spend * PRIVATE_ROUNDS * numbers, sample=sample)
-    buckets = count_buckets(training, spend=spend * categories)
+    unit = (training.federation.noise(1.0) / n_rows) ** 2 / share
+    for_numbers = np.clip(PRIVATE_ROUNDS * numbers * unit * _ROWS_PER_NOISE**2, 0.04, 0.2)
+    for_categories = np.clip(categories * unit * _ROWS_PER_BUCKET_NOISE**2, 0.01, 0.1)
+    sample = 1.0 if training.private else min(_SKETCHED_ROWS / float(n_rows), 1.0)
+    sketches = sketch_numbers(training, spend=share * float(for_numbers), sample=sample)
+    buckets = count_buckets(training, spend=share * float(for_categories))
 
     noise = panel.noise(share / 2) * math.sqrt(numbers + categories)
     affordable = np.quantile(panel.rows, 0.25, method="lower") / (_BIN_PER_NOISE * noise or 1e-9)
