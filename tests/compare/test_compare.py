@@ -106,7 +106,7 @@ def test_a_real_gap_is_told_from_noise():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 1500))
     frame = pl.DataFrame({"a": a, "b": b, "fraud": (a * b + rng.normal(0, 0.2, 1500) > 0.8) * 1})
-    options = {"models": "logistic,xgboost", "strategies": "none,smote", "folds": 2}
+    options = {"models": "logistic,xgboost", "strategies": "none,weights", "folds": 2}
     results = ringfence.compare(frame, label="fraud", **options).report.results
     assert [(r.model, r.verdict) for r in results] == [
         ("xgboost", "first"),
@@ -218,6 +218,20 @@ def test_the_smallest_table_with_nothing_to_learn(tmp_path):
     options = {"label": "fraud", "id": "ref", "strategies": "none", "out": tmp_path}
     results = ringfence.compare(frame, **options).report.results
     assert {result.auc_roc for result in results} == {0.5}
+
+
+def test_a_strategy_with_nothing_to_do_costs_no_fit_and_says_so(fits):
+    report = ringfence.compare(payments(600), **QUICK | {"strategies": "none,smote"}).report
+    assert len(fits) == 5
+    assert "as even as 'smote' would make them" in " ".join(report.notes)
+
+
+def test_huge_numbers_spoil_no_model():
+    frame = payments(1200).filter((pl.col("fraud") == 0) | (pl.int_range(1200) % 3 == 0))
+    wild = [3e38, -3e38, 1e300, float("inf"), 1e-40] * 20
+    frame = frame.with_columns(frame["z"].clone().scatter(range(100), wild))
+    report = ringfence.compare(frame, label="fraud", strategies="smote", folds=2).report
+    assert min(result.auc_roc for result in report.results) > 0.6
 
 
 @pytest.mark.parametrize(

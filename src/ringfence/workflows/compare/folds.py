@@ -1,7 +1,6 @@
 """Cutting the table once: the test rows, and the folds among the others."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,12 +9,12 @@ import numpy as np
 
 from ringfence.data.preparation import FileSummary
 from ringfence.errors import RingfenceError
+from ringfence.learn.imbalance import Recipe, Strategy, recipe
 from ringfence.workflows.compare.engine import Engine
 from ringfence.workflows.compare.options import Options
 from ringfence.workflows.compare.profile import count_labels, sample_without_features
 from ringfence.workflows.compare.split import Selection, Split
 
-_USUAL_FOLDS = 5
 _FEWEST = 3  # of each label: one to train on, one to validate and one to test
 
 
@@ -28,6 +27,12 @@ class Counted(NamedTuple):
     def rarer(self) -> int:
         return min(self.negatives, self.positives)
 
+    def recipe(self, strategy: Strategy) -> Recipe:
+        return recipe(strategy, self.negatives, self.positives)
+
+    def changed_by(self, strategy: Strategy) -> bool:
+        return self.recipe(strategy) != self.recipe("none")
+
 
 class Fold(NamedTuple):
     training: Counted
@@ -38,7 +43,6 @@ class Layout(NamedTuple):
     folds: list[Fold]  # every cell is fitted on the first; by time, that is the latest
     untested: Counted  # all that a model may learn from
     test: Counted
-    notes: list[str]
 
 
 def lay_out(engine: Engine, summary: FileSummary, options: Options) -> Layout:
@@ -63,18 +67,7 @@ def lay_out(engine: Engine, summary: FileSummary, options: Options) -> Layout:
             f"The {'test' if folds else 'training or validation'} rows would hold only one label, "
             f"so no model could be judged. {remedy}"
         )
-    untested = counted(_training_for(split, last, delay))
-    return Layout(folds, untested, test, list(_notes(len(folds), options)))
-
-
-def _notes(n_folds: int, options: Options) -> Iterator[str]:
-    if n_folds < (wanted := options.folds or _USUAL_FOLDS):
-        yield f"Only {n_folds} of the {wanted} folds could hold both labels, and were used."
-    if options.roles.time and options.split == "random":
-        yield (
-            "With --split random, models learn from rows that are later than those they are "
-            "tested on, which flatters them. Leave it out to test on the latest rows."
-        )
+    return Layout(folds, counted(_training_for(split, last, delay)), test)
 
 
 def _require_enough(summary: FileSummary) -> None:
@@ -93,7 +86,7 @@ def _split(engine: Engine, summary: FileSummary, options: Options) -> Split:
     def positions(*labels: int) -> np.ndarray:
         return np.sort(line.positions(engine.total(partial(sample_without_features, labels)).rows))
 
-    n_folds = options.folds or _USUAL_FOLDS
+    n_folds = options.n_folds
     if line.by_time:  # the earliest part is only ever trained on
         cuts = _cuts(positions(0, 1), n_folds + 1, options.test)
         return replace(line, cuts=(cuts, cuts))

@@ -23,6 +23,7 @@ from ringfence.workflows.compare.engine import Fit, Job
 _ROWS_A_BLOCK = 8192
 _ROWS_FOR_LEVELS = 50_000
 _LEVELS = 128
+_FARTHEST = 1e30  # XGBoost puts a cut beyond the last level, which must fit a float32
 _FEWEST_COLUMNS = 4  # for a tree, or a narrow table's columns would never meet in one
 _LARGEST_BATCH = 512
 _FEWEST_STEPS = 40  # in each pass of the network, however few the rows
@@ -58,7 +59,8 @@ class Examples:
         ordered = np.sort(self.columns.of(sample), axis=0)  # gaps come last
         shares = (1 - np.cos(np.linspace(0, np.pi, _LEVELS))) / 2
         ranks = np.outer(shares, np.count_nonzero(~np.isnan(ordered), axis=0) - 1)
-        return np.take_along_axis(ordered, ranks.round().astype(np.intp), axis=0)
+        levels = np.take_along_axis(ordered, ranks.round().astype(np.intp), axis=0)
+        return levels.clip(-_FARTHEST, _FARTHEST)
 
     @cached_property
     def binned(self) -> xgboost.QuantileDMatrix:

@@ -13,6 +13,7 @@ from ringfence.workflows.compare.grid import MODELS, Cell
 
 Criterion = Literal["auc_pr", "score", "cost"]
 
+USUAL_FOLDS = 5
 MOST_FOLDS = 20
 
 
@@ -48,6 +49,10 @@ class Options:
             raise RingfenceError(f"--search must be a duration such as 10m, got {self.search}.")
         if not 0 <= self.seed < 2**63:
             raise RingfenceError(f"--seed must be a whole number from 0 up, got {self.seed}.")
+
+    @property
+    def n_folds(self) -> int:
+        return self.folds or USUAL_FOLDS
 
     @property
     def cells(self) -> list[Cell]:

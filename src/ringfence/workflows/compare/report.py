@@ -9,12 +9,13 @@ import msgspec
 import numpy as np
 
 from ringfence.data.preparation import FileSummary
-from ringfence.learn.imbalance import NEIGHBOURS, Strategy, recipe
+from ringfence.learn.imbalance import Strategy
 from ringfence.metrics import Figure
 from ringfence.models.record import Goal
 from ringfence.workflows.compare.contest import Contest
 from ringfence.workflows.compare.engine import Opened
 from ringfence.workflows.compare.folds import Counted
+from ringfence.workflows.compare.notes import FEWEST_TO_JUDGE, cautions
 from ringfence.workflows.compare.options import Criterion, Options
 from ringfence.workflows.compare.profile import count_gaps
 from ringfence.workflows.compare.quality import RESAMPLES, Figures, Measured, Tuned, figures
@@ -22,7 +23,6 @@ from ringfence.workflows.compare.trials import Bench, Entry, Trained
 
 Verdict = Literal["first", "better", "worse", "noise"]
 
-_FEWEST_TO_JUDGE = 10  # of the rarer label; with fewer, resamples are all too much alike
 _WITH_INTERVALS = ("auc_pr", "auc_roc", "precision", "recall", "f1", "score", "cost")
 
 
@@ -149,7 +149,7 @@ def build_report(bench: Bench, opened: Opened, contest: Contest) -> Report:
         ),
         winner=_results(bench, [_Tested(contest.winner, contest.final, contest.winner.tuned)])[0],
         fits_reused=sum(isinstance(value, Trained) for value in bench.store.reused),
-        notes=[*opened.notes, *layout.notes, *_notes(bench, contest)],
+        notes=[*opened.notes, *cautions(layout, options, searched)],
     )
 
 
@@ -222,7 +222,7 @@ def _against(first: Figures, other: Figures, options: Options) -> Mapping[str, A
     rarer = min(
         first["caught"][0] + first["missed"][0], first["false_alarms"][0] + first["cleared"][0]
     )
-    if gap is None or gap.low <= 0 <= gap.high or rarer < _FEWEST_TO_JUDGE:
+    if gap is None or gap.low <= 0 <= gap.high or rarer < FEWEST_TO_JUDGE:
         return {"gap": gap, "verdict": "noise"}
     better = gap.value < 0 if options.rank_by == "cost" else gap.value > 0
     return {"gap": gap, "verdict": "better" if better else "worse"}
@@ -239,28 +239,6 @@ def _values(found: Figures, options: Options) -> dict[str, Any]:
 
 
 def _after(strategy: Strategy, rows: Counted) -> Counts:
-    steps = recipe(strategy, rows.negatives, rows.positives)
+    steps = rows.recipe(strategy)
     counts = np.multiply(rows[1:], steps.factors) / steps.weights
     return Counts(*map(round, counts.tolist()))
-
-
-def _notes(bench: Bench, contest: Contest) -> list[str]:
-    notes, training, test = [], bench.layout.folds[0].training, bench.layout.test
-    if test.rarer < _FEWEST_TO_JUDGE:
-        notes.append(
-            f"The test rows hold only {test.rarer} of the rarer label, so the figures and the "
-            "ranking are mostly luck, and the intervals are too narrow."
-        )
-    made = (
-        recipe(s, training.negatives, training.positives).made for s in bench.options.strategies
-    )
-    if training.rarer <= NEIGHBOURS and any(made):
-        way = (
-            f"{training.rarer - 1} neighbours, not {NEIGHBOURS}" if training.rarer > 1 else "copies"
-        )
-        notes.append(f"With {training.rarer} of the rarer label to train on, SMOTE used {way}.")
-    if contest.searched and not contest.searched.entries:
-        notes.append(
-            "The search ended before any settings had been through all folds. Raise --search."
-        )
-    return notes

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from ringfence.data.roles import RoleOptions, parse_duration, resolve_roles
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
-from ringfence.files import replacing
+from ringfence.files import write_together
 from ringfence.learn.imbalance import STRATEGIES
 from ringfence.learn.thresholds import Tuning
 from ringfence.models.file import Contents
@@ -49,9 +49,7 @@ class Comparison:
             "report.json": msgspec.json.encode(self.report),
             "report.html": render_page(self.report).encode(),
         }
-        with ExitStack() as pending:
-            for name, data in files.items():
-                pending.enter_context(replacing(Path(out, name))).write_bytes(data)
+        write_together(Path(out), files)
 
 
 def compare(

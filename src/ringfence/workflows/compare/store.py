@@ -26,7 +26,7 @@ class Store:
         self._folder, self._table = out and out / FOLDER, _digest(table)
         self._seen: dict[str, Any] = {}
         self.reused: list[object] = []  # what came from an earlier run
-        for path in self._folder.glob("*.cell") if self._folder else ():
+        for path in self._folder.glob("*.cell*") if self._folder else ():  # half-written ones too
             if not path.name.startswith(self._table):
                 path.unlink()
 

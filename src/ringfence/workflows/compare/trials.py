@@ -90,7 +90,9 @@ class Bench:
 
     def train(self, cell: Cell, rows: Counted) -> Trained:
         job = Job(
-            **cell._asdict(),
+            model=cell.model,
+            strategy=cell.strategy if rows.changed_by(cell.strategy) else "none",  # saves a fit
+            settings=cell.settings,
             rows=rows.selection,
             negatives=rows.negatives,
             positives=rows.positives,
