@@ -36,6 +36,11 @@ class Design(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fie
         """The least that each weight may be."""
         return np.full(len(self), -np.inf)
 
+    @property
+    def expected(self) -> np.ndarray:
+        """The weights that a penalty pulls towards."""
+        return np.zeros(len(self))
+
     def blocks(self, part: Partition) -> Iterator[tuple[slice, np.ndarray]]:
         """(n_terms, n_rows) float64 terms, a few rows at a time."""
         require_array(self.fences, np.float64, len(self.numbers), 2)

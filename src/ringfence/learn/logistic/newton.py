@@ -107,10 +107,11 @@ def newton(
     for _ in range(MOST_STEPS):
         trial = weights + step
         sums = ask_sums(training, design, trial, without_fold)
-        if (objective := sums.loss + penalties @ trial**2 / 2) > best + 1e-5:
+        away = trial - design.expected
+        if (objective := sums.loss + penalties @ away**2 / 2) > best + 1e-5:
             step = step / 2
             continue
-        best, weights, gradient = objective, trial, sums.gradient - penalties * trial
+        best, weights, gradient = objective, trial, sums.gradient - penalties * away
         step = _step(sums.hessian + np.diag(penalties + 1e-6), gradient, design.lowest - trial)
         # Convergence is quadratic, so a step this small is the last one that matters.
         if gradient @ step < (1e-5 if without_fold is None else 1e-1):
@@ -129,7 +130,9 @@ def tuned(
     for _ in range(4 if training.own else 0):
         free = weights > design.lowest
         hessian = sums.hessian[np.ix_(free, free)]
-        penalties = penalties * _evidence_factor(weights[free], hessian, penalties[free])
+        penalties = penalties * _evidence_factor(
+            (weights - design.expected)[free], hessian, penalties[free]
+        )
         *_, (weights, sums) = newton(training, design, weights, penalties)
     return weights, penalties
 
@@ -155,7 +158,8 @@ def _cautious_newton(
         sums = ask_sums(training, design, weights, without_fold)
         curvatures, axes = np.linalg.eigh(sums.hessian + np.diag(penalties))
         hessian = axes * curvatures.clip(1e-3) @ axes.T
-        step = _step(hessian, sums.gradient - penalties * weights, design.lowest - weights)
+        gradient = sums.gradient - penalties * (weights - design.expected)
+        step = _step(hessian, gradient, design.lowest - weights)
         weights = weights + step / max(1 + number / 8, float(np.linalg.norm(step)) / 2)
         yield weights, sums
 

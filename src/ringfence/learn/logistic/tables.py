@@ -12,6 +12,8 @@ from ringfence.learn.bins import BINS, Binned
 from ringfence.learn.logistic.design import row_blocks
 from ringfence.learn.sampling import FOLDS, folds
 
+_EXPECTED = 0.5  # independent columns' evidence would count in full, but columns overlap
+
 
 class Tables(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fields=True):
     """A row's terms: a constant, then its bin's height in each column, from its fold's table."""
@@ -27,6 +29,10 @@ class Tables(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fie
     def lowest(self) -> np.ndarray:
         """No table may be turned upside down."""
         return np.r_[-np.inf, np.zeros(len(self.columns))]
+
+    @property
+    def expected(self) -> np.ndarray:
+        return np.r_[0, np.full(len(self.columns), _EXPECTED)]
 
     def blocks(self, part: Partition) -> Iterator[tuple[slice, np.ndarray]]:
         bins, fold = part.kept(Binned).bins, folds(part.units, self.seed)

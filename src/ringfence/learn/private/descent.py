@@ -27,7 +27,7 @@ from ringfence.models.blend import Blend, probabilities
 _SCREENING = 0.2  # of the descent's budget
 _SCREENING_CLIP = 0.75  # of a typical row's length
 _CLIP = 0.62
-_INTERCEPT = 0.25  # the height of the constant term
+INTERCEPT = 0.25  # the height of the constant term
 _DAMPING = 0.23  # what is left of the shared direction
 _START = 2.7
 _RATE = 4.5
@@ -82,7 +82,7 @@ class SetBasis(Step, frozen=True, kw_only=True):
         along = _look_up(bins, basis.curves(basis.direction, len(bins)))
         cut = 1 - _DAMPING
         squares -= along**2 * (2 * cut - cut**2 * (basis.direction @ basis.direction))
-        part.keep(_Vectors(bins, basis, np.sqrt(squares + _INTERCEPT**2)))
+        part.keep(_Vectors(bins, basis, np.sqrt(squares + INTERCEPT**2)))
 
 
 class SetCurves(Step, frozen=True, kw_only=True):
@@ -135,7 +135,7 @@ class ClippedGradient(Gradient, PrivateQuery, frozen=True, kw_only=True):
             for column, out in zip(bins, sums, strict=True):
                 add_by_bin(column, weights[0], out)
             gradient = basis.damped((basis.heights * sums[basis.columns]).sum(axis=1))
-            return to_integers(np.r_[gradient, _INTERCEPT * weights.sum()])
+            return to_integers(np.r_[gradient, INTERCEPT * weights.sum()])
 
         errors = (part.labels - probabilities(part.margins)) * ONE
         return Shares(errors[None], lengths, add_up)
@@ -167,7 +167,7 @@ def descend(
 
     move_to(Fit(census.log_odds, np.zeros(n_terms)))
     tell(SetBasis(basis=terms))
-    typical = _SCREENING_CLIP * math.sqrt(variances.sum() + _INTERCEPT**2)
+    typical = _SCREENING_CLIP * math.sqrt(variances.sum() + INTERCEPT**2)
     first, noise = training.ask(
         ClippedGradient(n_terms=n_terms, clip=typical, spend=spend * _SCREENING)
     )
@@ -179,7 +179,7 @@ def descend(
 
     def fit_at(point: np.ndarray) -> Fit:
         return Fit(
-            float(census.log_odds + point[-1] * _INTERCEPT), basis.damped(point[:-1]) * scales
+            float(census.log_odds + point[-1] * INTERCEPT), basis.damped(point[:-1]) * scales
         )
 
     point, velocity = np.r_[basis.damped(start / scales, 1 / _DAMPING), 0], np.zeros(n_terms + 1)

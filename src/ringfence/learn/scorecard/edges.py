@@ -4,7 +4,7 @@ import numpy as np
 
 from ringfence.learn.sketch import Sketch
 
-_LEEWAY = 0.3  # the share of a neighbouring cell's rows that an edge may move past
+_LEEWAY = 0.45  # the share of a neighbouring cell's rows that an edge may move past
 _STEPS = np.outer(10.0 ** -np.arange(8), [1, 0.5]).ravel()  # from the roundest down
 
 
@@ -15,9 +15,8 @@ def round_edges(sketch: Sketch, most: int) -> np.ndarray:
     below = np.cumsum(sketch.counts)[:-1]  # the rows under each of the fine edges
     at = np.searchsorted(sketch.edges, coarse.edges)
     leeway = _LEEWAY * np.minimum(coarse.counts[:-1], coarse.counts[1:])
-    first = np.searchsorted(below, below[at] - leeway, "left")
-    last = np.searchsorted(below, below[at] + leeway, "right") - 1
-    return np.unique(_roundest(*sketch.edges[[first, last]].astype(np.float64)))
+    low, high = (np.interp(below[at] + move, below, sketch.edges) for move in (-leeway, leeway))
+    return np.unique(_roundest(np.minimum(low, coarse.edges), np.maximum(high, coarse.edges)))
 
 
 def _roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -15,9 +15,11 @@ from ringfence.learn.scorecard.cells import Cells
 from ringfence.learn.scorecard.joining import grouped, joined, span_sums
 from ringfence.learn.scorecard.settings import ScorecardSettings, Trend
 
-_BIN_COST = 1.0  # in log-likelihood
+_BIN_COST = 0.25  # in log-likelihood
+_NOISE_COST = 1.0  # more, for each time that the noise's variance holds that of chance
+_GROUP_COST = 0.15
 _TURN_COST = 3.0
-_PRIOR_VARIANCE = 0.5  # of a weight
+_PRIOR_VARIANCE = 0.25  # of a weight
 _LARGEST = 4.0
 
 
@@ -82,16 +84,16 @@ def _ranges(tally: _Tally, settings: ScorecardSettings, trend: Trend) -> np.ndar
     spans = tally.spans()
     weights, whole = spans.weights(_PRIOR_VARIANCE), (0, -1)
     large = spans.rows >= max(settings.smallest_bin * spans.rows[whole], 1)
-    merits = np.where(large, spans.gains(weights) - _BIN_COST * spans.doubt, -math.inf)
+    costs = _BIN_COST + _NOISE_COST * (spans.doubt - 1)
+    merits = np.where(large, spans.gains(weights) - costs, -math.inf)
     return joined(merits, weights, settings.bins, trend, _TURN_COST * spans.doubt[whole])
 
 
 def _groups(tally: _Tally, settings: ScorecardSettings) -> np.ndarray:
-    """Categories are shrunk by how alike they are, so that a column of ids comes to nothing."""
+    """Categories are shrunk by how alike they are, so that a column of ids comes to little."""
     precisions = tally.information / tally.doubt
     excesses = (tally.positives - tally.rows * tally.rate) / tally.information
-    chance = len(precisions) - 1 + math.sqrt(2 * len(precisions))
-    spread = ((precisions * excesses**2).sum() - chance) / precisions.sum()
-    if spread <= 0:
-        return np.zeros(len(precisions))
-    return grouped(tally.weights(spread), precisions, settings.bins, cost=2 * _BIN_COST)
+    spread = ((precisions * excesses**2).sum() - len(precisions) + 1) / precisions.sum()
+    # A few categories are too few to tell their spread by, and they cannot overfit much.
+    spread = max(spread, 1 / len(precisions) ** 1.5)
+    return grouped(tally.weights(spread), precisions, settings.bins, cost=_GROUP_COST)

@@ -13,10 +13,11 @@ from ringfence.learn.calibration import SPEND as KEPT_FOR_CALIBRATION
 from ringfence.learn.census import Census
 from ringfence.learn.logistic.newton import MOST_STEPS, finish_folds, newton, tuned
 from ringfence.learn.logistic.tables import Tables
-from ringfence.learn.private.descent import Basis, Fit, SetCurves, descend
+from ringfence.learn.private.descent import Basis, SetCurves
 from ringfence.learn.private.layout import layout_spend
 from ringfence.learn.sampling import FOLDS
 from ringfence.learn.scorecard.cells import MOST_EDGES, Cells, agree_on_cells, count_labels
+from ringfence.learn.scorecard.descent import ROUNDS, descend, move_to
 from ringfence.learn.scorecard.evidence import weigh
 from ringfence.learn.scorecard.settings import ScorecardSettings
 from ringfence.learn.training import Training
@@ -24,11 +25,9 @@ from ringfence.models.blend import Blend
 from ringfence.models.scorecard.card import on_a_card
 from ringfence.models.scorecard.steps import stepped_blend
 
-_PENALTY = 4.0  # on half a factor's square
-_FOR_COUNTS = 0.55  # of the budget that the cells leave
-_POSITIVES_PER_NOISE = 5  # in a cell, on average
-_ROUNDS = 20
-_TERM_SPREAD = 0.3
+_PENALTY = 16.0  # on half the square of a factor's distance from the expected one
+_FOR_COUNTS = 0.65  # of the budget that the cells leave
+_POSITIVES_PER_NOISE = 7  # in a cell, on average
 
 
 class _Evidence:
@@ -58,7 +57,10 @@ class _Evidence:
 
 
 def fit_scorecard(training: Training, census: Census) -> Blend:
-    """The factors are fitted to evidence from other folds, so a column that overfits gets none."""
+    """The factors are fitted to evidence halfway between that of all rows and of the other folds.
+
+    The first alone would reward a column that overfits, and the second lose the weak ones.
+    """
     if not _leave_out_derived(training):
         return _constant(training, census)
     settings = training.settings_as(ScorecardSettings)
@@ -68,11 +70,12 @@ def fit_scorecard(training: Training, census: Census) -> Blend:
     outside = [[c.sum(axis=1) - c[:, fold] for c in counts] for fold in range(FOLDS)]
     by_fold = np.stack([_weights(training, cells, each) for each in outside], axis=1)
     by_fold -= (by_fold * evidence.shares[:, None]).sum(axis=2, keepdims=True)
+    halfway = (by_fold + evidence.centred[:, None]) / 2
 
     bias, factors = census.log_odds, np.zeros(len(cells))
     columns = evidence.strongest(factors + 1, len(cells))
     while True:
-        design = Tables(columns, by_fold[columns], training.seed)
+        design = Tables(columns, halfway[columns], training.seed)
         penalties = np.r_[0, np.full(len(columns), _PENALTY)]
         for found, sums in newton(training, design, np.r_[bias, factors[columns]], penalties):
             model = partial(evidence.model, columns, found[0], found[1:])
@@ -82,7 +85,7 @@ def fit_scorecard(training: Training, census: Census) -> Blend:
             break
         bias, factors[columns] = found[0], found[1:]
         columns = evidence.strongest(factors, settings.columns)
-    finish_folds(training, design, found, penalties)
+    finish_folds(training, Tables(columns, by_fold[columns], training.seed), found, penalties)
     return evidence.model(columns, found[0], found[1:])
 
 
@@ -98,27 +101,15 @@ def fit_private_scorecard(training: Training, census: Census) -> Blend:
     counts, noise = count_labels(training, cells, spend=left * _FOR_COUNTS)
     evidence = _Evidence(cells, counts, _weights(training, cells, [c[:, 0] for c in counts], noise))
 
-    columns = evidence.strongest(np.ones(len(cells)), settings.columns)
-    scales = _TERM_SPREAD / evidence.spreads[columns]
-    basis = Basis(columns, evidence.centred[columns] * scales[:, None], np.zeros(len(columns)))
-
-    def to_model(fit: Fit) -> Blend:
-        return evidence.model(columns, fit.bias, fit.weights * scales)
-
-    spend = left * (1 - _FOR_COUNTS)
-    fit = descend(
-        training,
-        census,
-        basis,
-        evidence.shares,
-        to_model,
-        spend=spend,
-        n_rounds=_ROUNDS,
-        of_rounds=_ROUNDS,
-    )
-    heights = basis.curves(fit.weights.clip(0), len(cells))
-    training.federation.tell(SetCurves(bias=fit.bias, heights=heights))
-    return to_model(fit)
+    columns = evidence.strongest(np.ones(len(cells)), 2 * settings.columns)
+    basis = Basis(columns, evidence.centred[columns], np.zeros(len(columns)))
+    spreads, spend = evidence.spreads[columns], left * (1 - _FOR_COUNTS)
+    for fit in descend(training, census, basis, spreads, n_columns=len(cells), spend=spend):
+        training.report("factors", partial(evidence.model, columns, *fit), of=ROUNDS)
+    weakest = np.argsort(-fit.weights * spreads, kind="stable")[settings.columns :]
+    fit.weights[weakest] = 0
+    move_to(training, basis, fit, len(cells))
+    return evidence.model(columns, *fit)
 
 
 def _leave_out_derived(training: Training) -> int:

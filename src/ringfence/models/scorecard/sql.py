@@ -102,7 +102,9 @@ class _Term:
         return number if number is not None and math.isfinite(number) else None
 
     def _spellings(self) -> Iterator[str]:
-        for word, meaning in self._rule.spellings.items():
+        """Words come first, as PostgreSQL would refuse to read them as numbers."""
+        for word in sorted(self._rule.spellings, key=lambda word: self._figure(word) is not None):
+            meaning = self._rule.spellings[word]
             try:
                 points = self._section.of_cell(meaning)
             except WrongTypeError:
