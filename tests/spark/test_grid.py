@@ -9,11 +9,14 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from tables import payments
+from xgboost import XGBClassifier
 
 pytest.importorskip("pyspark", reason="needs the spark extra")
 
 from pyspark.ml import Estimator
+from pyspark.ml.linalg import Vectors
 
+import ringfence
 from ringfence.data.inference import infer_schema
 from ringfence.data.preparation import prepare
 from ringfence.data.roles import Roles
@@ -22,6 +25,7 @@ from ringfence.models.blend import probabilities
 from ringfence.models.convert.columns import Columns
 from ringfence.spark.engine import spark_engine
 from ringfence.spark.grid import examples, resampling
+from ringfence.spark.grid.learners import fit_xgboost
 from ringfence.spark.grid.resampling import Resampler
 from ringfence.workflows.compare.engine import Job
 from ringfence.workflows.compare.grid import MODELS
@@ -73,8 +77,6 @@ def sources(monkeypatch):
 
 
 def sparks_own(spark, model, job, source):
-    from pyspark.ml.linalg import Vectors
-
     scaled = model in ("logistic", "mlp")
     reader = job.inputs if scaled else Columns.like(job.inputs, examples.GAP_VALUE)
     matrix = reader.of(TEST.of(ROWS).features)
@@ -171,3 +173,40 @@ def test_smote_makes_do_with_a_few_frauds(spark, n_frauds):
 def test_copies_weigh_the_rare_rows_evenly(spark):
     x, labels = resampled(spark, Recipe(1, made=6.5), copies=True)
     assert set(Counter(row.tobytes() for row in x.T[labels == 1]).values()) == {7, 8}
+
+
+def test_xgboost_joins_its_workers_though_one_account_has_every_row(spark, inputs, monkeypatch):
+    monkeypatch.setattr(examples, "FEWEST_ROWS", 100)
+    every = Selection(SPLIT, (0, 1))
+    job = job_for("xgboost", "none", inputs, every)
+    lopsided = spark.sparkContext.parallelize([ROWS, ROWS.take(np.arange(0))], 2)
+    held = examples.Examples(spark, lopsided, CATEGORIES, job)
+    ours = fit_xgboost(held, job).blend.margins(ROWS.features)
+    held.release()
+    assert held.for_trees.n_partitions == 2
+    alone = XGBClassifier(n_estimators=3, max_depth=3, learning_rate=0.5, base_score=0.5, n_jobs=1)
+    matrix = Columns.like(inputs).of(ROWS.features)
+    theirs = alone.fit(matrix, ROWS.labels).predict(matrix, output_margin=True)
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.95  # their bins differ a little
+
+
+def test_a_comparison_by_time_comes_out_as_on_one_machine(spark, tmp_path):
+    table = TABLE.with_columns(at=pl.int_range(pl.len()) * 600, ref=pl.int_range(pl.len()))
+    table = pl.concat([table, table.head(400)])
+    parts = tmp_path / "parts"
+    parts.mkdir()
+    for number, part in enumerate(table.iter_slices(2000)):
+        part.write_csv(parts / f"{number}.csv")
+    options = {"label": "fraud", "time": "at", "models": "logistic", "strategies": "weights"}
+    options |= {"folds": 2, "search": 0.001}
+    held = spark.sparkContext._jsc.getPersistentRDDs().size()
+    ours = ringfence.compare(parts, spark="local[2]", out=tmp_path / "out", **options).report
+    theirs = ringfence.compare(table, **options).report
+    assert spark.sparkContext._jsc.getPersistentRDDs().size() == held
+    assert (ours.file, ours.rows, ours.gaps) == (theirs.file, theirs.rows, theirs.gaps)
+    assert ours.notes == theirs.notes
+    assert "repeat another" in str(ours.notes) and "'ref' looks like an id" in str(ours.notes)
+    assert ours.search.tried == 1
+    assert ours.winner.auc_roc == pytest.approx(theirs.winner.auc_roc, abs=0.005)
+    scores = ringfence.load(tmp_path / "out/best.model").predict_proba(table)[:, 1]
+    assert scores.mean() == pytest.approx(table["fraud"].mean(), abs=0.02)
