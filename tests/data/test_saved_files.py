@@ -34,8 +34,8 @@ def test_a_first_row_without_figures_is_still_a_row(first, tmp_path):
 
 
 def test_a_word_for_a_gap_is_not_unreadable():
-    frame = pl.DataFrame({"x": ["1", "2", "3", "Missing", "n/a", "about 5"]})
-    assert encode_cells(frame, infer_schema({"bank": frame}, Roles()))[1] == {"x": 1}
+    frame = pl.DataFrame({"x": ["1", "2", "3", "Missing", None, "n/a", "about 5"]})
+    assert encode_cells(frame, infer_schema({"bank": frame}, Roles()))[1] == {"x": 2}
 
 
 def test_a_spreadsheets_date_numbers_are_the_same_dates():

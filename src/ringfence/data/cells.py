@@ -14,9 +14,11 @@ from ringfence.errors import RingfenceError
 
 # What programs write for a missing value, and then what people and spreadsheets do.
 NULL_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat", "\\n")
+MEANT_GAPS = ("missing", "unknown", "none", "nil")  # never the trace of a failed look-up or sum
 GAP_WORDS = (
     *NULL_WORDS,
-    *("n.a.", "none", "nil", "missing", "unknown", "?", ".", "-", "--", "–", "—"),
+    *MEANT_GAPS,
+    *("n.a.", "?", ".", "-", "--", "–", "—"),
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 

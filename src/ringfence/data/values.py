@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ringfence.data.cells import BLANKS, GAP_WORDS, as_text, is_filled
+from ringfence.data.cells import BLANKS, GAP_WORDS, MEANT_GAPS, as_text, is_filled
 from ringfence.data.columns import first_row
 from ringfence.data.dates import read_moment, read_moments
 from ringfence.data.hashing import bucket, buckets
@@ -103,7 +103,7 @@ def _count_unreadable(cells: pl.Series, values: pl.Series, kind: Kind) -> int:
             f"{text.count():,} filled cells do not, first {first_row(foreign)}. "
             "Check that it is the right column, and correct or empty those cells."
         )
-    return int(foreign.sum())
+    return int((values.is_null() & ~text.str.to_lowercase().is_in(MEANT_GAPS)).sum())
 
 
 def read_times(cells: pl.Series, unit: float) -> np.ndarray:
