@@ -98,8 +98,8 @@ def steps_for(recipe: Recipe, categories: tuple[bool, ...], seed: int) -> list[S
 
 def resampled(census: Census, recipe: Recipe) -> Census:
     """The counts that those steps should leave. Asking again would cost budget."""
-    counts = np.array([census.negatives, census.positives]) * recipe.factors / min(recipe.weights)
-    return Census(*counts.tolist(), rarer=census.rarer)
+    of_negatives, of_positives = (factor / min(recipe.weights) for factor in recipe.factors)
+    return Census(census.negatives * of_negatives, census.positives * of_positives, census.rarer)
 
 
 def _require_room(n_rows: float) -> None:
