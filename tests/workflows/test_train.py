@@ -92,9 +92,10 @@ def test_duplicates_are_dropped_and_counted():
     assert run.shared.version == train(exact=True).shared.version
 
 
-def test_separate_cases_that_look_alike_are_pointed_out():
-    notes = train({"a": payments(2000).select("channel", "visits", "fraud")}).report.notes
-    assert any("--id" in note and "probabilities" in note for note in notes)
+def test_separate_cases_that_look_alike_are_pointed_out_if_dropped():
+    alike = payments(2000).select("channel", "visits", "fraud")
+    notes = train({"a": alike}, duplicates="drop").report.notes
+    assert any("--duplicates keep" in note and "probabilities" in note for note in notes)
 
 
 def test_with_no_rows_set_aside_the_report_gives_no_verdict(tmp_path):
