@@ -100,6 +100,7 @@ def test_large_text_reads_as_it_does_without_spark(spark, tmp_path, cut_up, name
         (b"Total,4498500,0", "looks like a total"),
         (b"K\xf6ln,1,0", "not in UTF-8"),
         (b"web,1", "A line has 2 cell"),
+        (b'"web\r\nshop",1,0', "line break"),
         (b'web,"1,5",0', "'amount' is not written alike"),
     ],
 )

@@ -28,6 +28,8 @@ from ringfence.spark.text import FORMATS, LargeText
 WHOLE_FILE_BYTES = 32 * 2**20
 
 _BLOCK_BYTES = 16 * 2**20
+_HEAD_LINES = 200
+_SAMPLE_BYTES = 2**18
 _PARQUET = (".parquet", ".pq")
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
 _NANOSECONDS_AS_NUMBERS = "spark.sql.legacy.parquet.nanosAsLong"
@@ -176,7 +178,10 @@ def _nanosecond_columns(spark: SparkSession, file: File) -> dict[str, pl.Datetim
 def _read_lines(spark: SparkSession, file: File) -> RDD[Placed]:
     text = spark.read.text(_literal(file.name))
     as_bytes = sql.col("value").cast("binary").alias("line")  # Spark would let bad UTF-8 pass
-    large = LargeText.of(text.select(as_bytes), file.name, file.ending, file.size)
+    lines = text.select(as_bytes)
+    drawn = lines.sample(fraction=min(_SAMPLE_BYTES / file.size, 0.1), seed=0).collect()
+    head, sample = ([bytes(line) for (line,) in rows] for rows in (lines.head(_HEAD_LINES), drawn))
+    large = LargeText.of(file.name, file.ending, head, sample)
 
     def parse(place: Place, lines: pl.DataFrame) -> pl.DataFrame:
         return large.parse(lines["line"].to_list(), is_first=place[1:] == (0, 0))

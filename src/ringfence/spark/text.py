@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Self
 
 import polars as pl
-from pyspark.sql import DataFrame
 
 from ringfence.data.columns import blaming
 from ringfence.data.conventions import standardise
@@ -23,8 +22,6 @@ from ringfence.errors import RingfenceError
 _JSON = (".jsonl", ".ndjson", ".json")
 FORMATS = (*_JSON, ".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
 
-_HEAD_LINES = 200
-_SAMPLE_BYTES = 2**18
 _REMEDY = "Spark reads a file this large in parts. Save it as Parquet, or"
 
 
@@ -36,14 +33,10 @@ class LargeText:
     sample: list[bytes]
 
     @classmethod
-    def of(cls, lines: DataFrame, name: str, ending: str, size: int) -> Self:
-        head = [bytes(line) for (line,) in lines.head(_HEAD_LINES)]
-        while b"".join(head).count(b'"') % 2 and len(head) > _HEAD_LINES // 2:
-            head.pop()  # it ended within a cell
-        drawn = lines.sample(fraction=min(_SAMPLE_BYTES / size, 0.1), seed=0).collect()
-        # Titles, totals and parts of cells would only be in the way.
-        shapes = {_shape(line) for line in head[len(head) // 2 :] if line.count(b'"') % 2 == 0}
-        sample = [bytes(line) for (line,) in drawn if _shape(line) in shapes and line not in head]
+    def of(cls, name: str, ending: str, head: list[bytes], drawn: list[bytes]) -> Self:
+        # Titles, totals and repeats of the header would only be in the way.
+        shapes = {_shape(line) for line in head[len(head) // 2 :]}
+        sample = [line for line in drawn if _shape(line) in shapes and line not in head]
         return cls(name, ending in _JSON, head, sample)
 
     def parse(self, lines: list[bytes], *, is_first: bool) -> pl.DataFrame:
@@ -80,6 +73,8 @@ class LargeText:
             if self.is_json:  # as text, since a column's type would depend on the block
                 return read_records(text).cast(pl.String), ""
             grid, separator = read_grid(text)
+            if '"' in text and any(cells.str.contains("\n", literal=True).any() for cells in grid):
+                raise RingfenceError("A cell has a line break in it.")
         except RingfenceError as error:  # the count of lines is the block's own
             fault = re.sub(r"^Line [\d,]+", "A line", str(error))
             raise RingfenceError(f"{fault} {_REMEDY} keep each row on one line.") from None
