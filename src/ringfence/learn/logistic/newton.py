@@ -20,6 +20,8 @@ AnyDesign = Design | Tables
 
 MOST_STEPS = 40
 _CAUTIOUS_STEPS = 20
+_EXACT = 1e-7  # of the loss: what a step must gain for another to follow
+_ROUGH = 1e-3  # for fits that only choose a penalty or score a fold
 _FINE = 2.0**26  # the 1.0 of a Newton answer, which needs more digits than a count
 
 
@@ -98,6 +100,8 @@ def newton(
     weights: np.ndarray,
     penalties: np.ndarray,
     without_fold: int | None = None,
+    *,
+    tolerance: float = _EXACT,
 ) -> Iterator[tuple[np.ndarray, Sums]]:
     """Each better point in turn, with the sums last asked for. A step that fails is halved."""
     if training.robust:
@@ -114,7 +118,7 @@ def newton(
         best, weights, gradient = objective, trial, sums.gradient - penalties * away
         step = _step(sums.hessian + np.diag(penalties + 1e-6), gradient, design.lowest - trial)
         # Convergence is quadratic, so a step this small is the last one that matters.
-        if gradient @ step < (1e-5 if without_fold is None else 1e-1):
+        if gradient @ step < tolerance * max(sums.loss, 10):
             yield weights + step, sums
             return
         yield weights, sums
@@ -133,7 +137,7 @@ def tuned(
         penalties = penalties * _evidence_factor(
             (weights - design.expected)[free], hessian, penalties[free]
         )
-        *_, (weights, sums) = newton(training, design, weights, penalties)
+        *_, (weights, sums) = newton(training, design, weights, penalties, tolerance=_ROUGH)
     return weights, penalties
 
 
@@ -141,7 +145,8 @@ def finish_folds(
     training: Training, design: AnyDesign, weights: np.ndarray, penalties: np.ndarray
 ) -> None:
     """Fit again without each fold, from the fit on all rows, and leave the rows their margins."""
-    of_folds = [[*newton(training, design, weights, penalties, f)][-1][0] for f in range(FOLDS)]
+    fits = (newton(training, design, weights, penalties, f, tolerance=_ROUGH) for f in range(FOLDS))
+    of_folds = [[*points][-1][0] for points in fits]
     step = SetFoldWeights(design=design, weights=np.array(of_folds), seed=training.seed)
     training.federation.tell(step)
 
