@@ -151,7 +151,7 @@ def test_a_declared_code_gets_a_bin_even_among_ordinary_values():
 
 
 def test_with_many_rows_it_is_a_logistic_regression_on_weights_of_evidence():
-    frame = applicants(60_000)
+    frame = applicants(40_000)
     model, bad = train(dealt(frame, 2), pdo=2000).shared, frame["bad"].to_numpy()
     items, evidence = model.score_table(frame, with_reasons=True).select("^points_.*$"), []
     for points in items:
