@@ -183,40 +183,45 @@ def nearest(
     share: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The starts and nodes of the filtered lists. A share is rounded up, and ties go by order."""
-    ends = np.zeros(len(rows) + 1, np.int64)
+    ends, longest = np.zeros(len(rows) + 1, np.int64), 0
     for at, row in enumerate(rows):
+        longest = max(longest, starts[row + 1] - starts[row])
         ends[at + 1] = ends[at] + int(np.ceil(share * (starts[row + 1] - starts[row]) - 1e-9))
-    kept = np.empty(ends[-1] + 1, np.int64)
+    kept, gaps, spare = np.empty(ends[-1] + 1, np.int64), np.empty(longest), np.empty(longest)
     for at, row in enumerate(rows):
         wanted = ends[at + 1] - ends[at]
         if wanted > 0:
-            around = nodes[starts[row] : starts[row + 1]]
-            distances = np.abs(scores[around] - own[at])
-            limit = _ranked(distances.copy(), wanted - 1)
-            ties, filled = wanted - (distances < limit).sum(), ends[at]
+            around, score = nodes[starts[row] : starts[row + 1]], own[at]
+            for index in range(len(around)):  # an unsigned index is not tested for wrapping
+                gaps[index] = abs(scores[np.uint64(around[index])] - score)
+            limit = _ranked(gaps[: len(around)], wanted - 1, spare)
+            ties, filled = wanted, np.uint64(ends[at])
+            for index in range(len(around)):
+                ties -= gaps[index] < limit
             for index in range(len(around)):  # without branches, as half would be mispredicted
-                tied = (distances[index] == limit) & (ties > 0)
+                tied = (gaps[index] == limit) & (ties > 0)
                 kept[filled] = around[index]
-                filled += (distances[index] < limit) | tied
+                filled += np.uint64((gaps[index] < limit) | tied)
                 ties -= tied
     return ends, kept[:-1]
 
 
 @kernel
-def _ranked(values: np.ndarray, rank: int) -> float:
-    """The value of this rank from the smallest, by a quickselect that overwrites `values`."""
+def _ranked(values: np.ndarray, rank: int, spare: np.ndarray) -> float:
+    """The value of this rank from the smallest, by a quickselect that works in `spare`."""
     n_left, pivot = len(values), 0.0
     while n_left:
-        pivot, n_below, n_equal = values[n_left // 2], 0, 0
+        a, b, c = values[0], values[n_left // 2], values[n_left - 1]
+        pivot, n_below, n_equal = max(min(a, b), min(max(a, b), c)), 0, 0
         for index in range(n_left):
             n_below += values[index] < pivot
             n_equal += values[index] == pivot
         if n_below <= rank < n_below + n_equal or not n_equal:
             break
-        sign, filled = (1.0 if rank < n_below else -1.0), 0
+        sign, filled = (1.0 if rank < n_below else -1.0), np.uint64(0)
         rank -= 0 if rank < n_below else n_below + n_equal
         for index in range(n_left):
-            value = values[filled] = values[index]
-            filled += sign * value < sign * pivot
-        n_left = filled
+            value = spare[filled] = values[index]
+            filled += np.uint64(sign * value < sign * pivot)
+        values, n_left = spare, np.intp(filled).item()
     return pivot

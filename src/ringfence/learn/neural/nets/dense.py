@@ -20,7 +20,7 @@ class Net:
 
     def log_odds(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> list[Tensor]:
         """(n_rows, n_members) log-odds, and after them any others that have a loss."""
-        return [perceptron(matrices, self.inputs[self.tensor(rows)], dropout)]
+        return [perceptron(matrices, self._inputs_of(rows), dropout)]
 
     def own_fields(self) -> dict[str, object]:
         """What the form holds at this bank only."""
@@ -28,6 +28,9 @@ class Net:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
+
+    def _inputs_of(self, rows: np.ndarray) -> Tensor:
+        return self.inputs.index_select(0, self.tensor(rows))
 
 
 def product(h: Tensor, matrix: Tensor) -> Tensor:

@@ -8,10 +8,11 @@ from torch.nn.functional import embedding_bag
 
 from ringfence.data.graph.nodes import Neighbourhood
 from ringfence.kernels import kernel
-from ringfence.learn.neural.nets.dense import Dropout, Net, dense, no_dropout, perceptron
+from ringfence.learn.neural.nets.dense import Dropout, Net, dense, perceptron
 from ringfence.models.neural.relational import Relational, nearest
 
 _Lists = tuple[np.ndarray, np.ndarray]  # where each row's list starts, and the nodes in them
+_CELLS_A_BLOCK = 1 << 18
 
 
 class RelationalNet(Net):
@@ -26,12 +27,13 @@ class RelationalNet(Net):
         super().__init__(form, np.vstack((form.gather(graph.features), inputs)), device)
         self.n_nodes = len(graph)
         self.lists = [vstack(pair, "csr") for pair in zip(graph.lists, around.lists, strict=True)]
+        self._known = np.zeros((0, len(self.inputs)))
 
     def log_odds(self, matrices: list[Tensor], rows: np.ndarray, dropout: Dropout) -> list[Tensor]:
         nodes = rows + self.n_nodes
         scores = self._scores(matrices, nodes, len(self.form.widths))
         h = self._states(matrices, nodes, scores, len(self.form.widths), dropout)
-        alone = perceptron(matrices[:2], self.inputs[self.tensor(nodes)], dropout)
+        alone = perceptron(matrices[:2], self._inputs_of(nodes), dropout)
         return [perceptron(matrices[-2:], h, dropout), alone]
 
     def distances(
@@ -52,12 +54,14 @@ class RelationalNet(Net):
         """(n_members, n_nodes) fraud scores, known for the nodes so many steps from these."""
         for _ in range(steps):
             nodes = self._with_neighbours(nodes)
-        scores = np.zeros((len(matrices[0]), len(self.inputs)))
-        with torch.no_grad():
-            found = perceptron(matrices[:2], self.inputs[self.tensor(nodes)], no_dropout)
+        if len(self._known) < (
+            n_members := len(matrices[0])
+        ):  # once, as it is as long as the graph
+            self._known = np.zeros((n_members, len(self.inputs)))
+        found = _log_odds_alone(matrices[0], matrices[1], self._inputs_of(nodes)[:, 0])
         # Weights that diverge give NaN, which the filter cannot rank.
-        scores[:, nodes] = found.double().sigmoid().nan_to_num().T.cpu().numpy()
-        return scores
+        self._known[:n_members, nodes] = found.double().sigmoid().nan_to_num().cpu().numpy()
+        return self._known[:n_members]
 
     def _with_neighbours(self, nodes: np.ndarray) -> np.ndarray:
         """These nodes and their neighbours or, if that is quicker to list, the whole graph."""
@@ -106,6 +110,16 @@ class RelationalNet(Net):
         # PyTorch's fast kernel only sums.
         sums = embedding_bag(nodes, h.contiguous(), starts, mode="sum", include_last_offset=True)
         return sums / starts.diff().clamp(min=1)[:, None]
+
+
+@torch.no_grad()
+def _log_odds_alone(hidden: Tensor, last: Tensor, inputs: Tensor) -> Tensor:
+    """(n_members, n_nodes): `perceptron` without a gradient, in blocks that stay in the cache."""
+    n_members, side_by_side = len(hidden), hidden.mT.flatten(0, 1)
+    matrix, bias = side_by_side[:, :-1], side_by_side[:, -1:]
+    blocks = inputs.split(_CELLS_A_BLOCK // len(matrix))
+    states = (torch.addmm(bias, matrix, x.T).relu_().unflatten(0, (n_members, -1)) for x in blocks)
+    return torch.cat([last[:, :-1].mT @ h for h in states], dim=2)[:, 0] + last[:, -1]
 
 
 @kernel
