@@ -78,6 +78,15 @@ def test_later_neighbours_hold_no_history_of_a_rows_label():
     np.testing.assert_array_equal(rows.graph.features, flipped.graph.features)
 
 
+@pytest.mark.parametrize("header", ["", "payer,payee\n", "source,target\n"])
+def test_a_list_of_edges_loses_none_for_lack_of_a_header(tmp_path, header):
+    (tmp_path / "edges.csv").write_text(header + "U1,U2\nU2,U3\n")
+    assert read_edges(tmp_path / "edges.csv").drop("relation").rows() == [
+        ("u1", "u2"),
+        ("u2", "u3"),
+    ]
+
+
 def test_links_are_few():
     schema = Schema(roles=Roles(), features=())
     with pytest.raises(RingfenceError, match="16 links"):

@@ -13,8 +13,8 @@ from ringfence.models.model import Model, load
 from ringfence.workflows.plan import Plan
 
 SEEN_BEFORE = (
-    "Training went on from --start. Any rows that that model learned from are not new to it, so "
-    "this report's figures may flatter it. Measure it on newer rows with `ringfence evaluate`."
+    "Training went on from --start. That model may have learned from the rows that are held out "
+    "here, which flatters the figures. Measure on newer rows with `ringfence evaluate`."
 )
 
 
@@ -26,8 +26,8 @@ def packed_start(
     networks = [part for part in model.blend.parts if isinstance(part, AnyNetwork)]
     if model.record.kind != plan.model or not networks:
         raise RingfenceError(
-            f"--start needs a neural model of the kind that --model names, but it is a "
-            f"{model.record.kind} model and --model is {plan.model}."
+            f"--start needs a neural model of the kind that --model names, but its kind is "
+            f"{model.record.kind} and --model is {plan.model}."
         )
     if (model.schema.features, model.schema.relations) != (schema.features, schema.relations):
         raise RingfenceError(

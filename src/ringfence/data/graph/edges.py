@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ringfence.data.cells import canonical_texts
+from ringfence.data.cells import canonical_text, canonical_texts
 from ringfence.data.columns import blaming, column, first_row, header
 from ringfence.data.graph.averages import MOST_RELATIONS
 from ringfence.data.graph.matlab import EDGES, is_matlab, read_relations
@@ -61,5 +61,16 @@ def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
             raise RingfenceError(
                 f"There is nothing in {first_row(text.is_null())}. Fill it in, or remove the edge."
             )
-    kinds = pl.lit(EDGES) if relation is None else texts[2]
-    return pl.DataFrame({"source": texts[0], "target": texts[1]}).with_columns(relation=kinds)
+    table = pl.DataFrame({"source": texts[0], "target": texts[1]})
+    if relation is not None:
+        return table.with_columns(relation=texts[2])
+    if ends is others:
+        table = _with_first_edge(table, ends)
+    return table.with_columns(relation=pl.lit(EDGES))
+
+
+def _with_first_edge(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Lists of edges often have no header. Then a column's name is an id like the others."""
+    first = pl.DataFrame([[canonical_text(name)] for name in names], table.schema, orient="col")
+    is_edge = table.select(pl.any_horizontal(pl.all().is_in(first.row(0))).any()).item()
+    return pl.concat([first, table]) if is_edge else table
