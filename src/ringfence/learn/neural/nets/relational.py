@@ -54,9 +54,8 @@ class RelationalNet(Net):
         """(n_members, n_nodes) fraud scores, known for the nodes so many steps from these."""
         for _ in range(steps):
             nodes = self._with_neighbours(nodes)
-        if len(self._known) < (
-            n_members := len(matrices[0])
-        ):  # once, as it is as long as the graph
+        n_members = len(matrices[0])
+        if len(self._known) < n_members:  # made once, as it is as long as the graph
             self._known = np.zeros((n_members, len(self.inputs)))
         found = _log_odds_alone(matrices[0], matrices[1], self._inputs_of(nodes)[:, 0])
         # Weights that diverge give NaN, which the filter cannot rank.
