@@ -142,6 +142,14 @@ def test_scaled_effects_add_up_to_scaled_log_odds(converted):
     assert_allclose(baselines, baselines[0], atol=1e-8)
 
 
+def test_a_split_beyond_the_largest_numbers_parts_gaps_from_all():
+    x = np.tile(np.float32([3e38, -3e38, 0, np.nan]), (4, 20))
+    source = booster(xgboost.QuantileDMatrix(x.T, np.isnan(x[0])))
+    assert "<inf]" in source.get_dump()[0]
+    ours = probabilities(reloaded(from_xgboost(source, EVERY)).margins(x))
+    assert_allclose(ours, source.inplace_predict(x.T), atol=1e-6)
+
+
 def test_effects_are_xgboosts_own():
     source = booster(xgboost.DMatrix(X.T, Y, **NATIVE), max_depth=9, min_child_weight=0.1)
     theirs = source.predict(xgboost.DMatrix(NEW.T, **NATIVE), pred_contribs=True)

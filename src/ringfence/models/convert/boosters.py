@@ -1,8 +1,8 @@
 """XGBoost's boosters, read from their JSON."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 
 from ringfence.models.blend import Blend, log_odds
@@ -27,7 +27,8 @@ def from_xgboost_forest(booster: "Booster", columns: Columns) -> Blend:
 
 
 def _read(booster: "Booster", objective: str) -> tuple[float, list[Nodes]]:
-    learner = msgspec.json.decode(booster.save_raw("json"))["learner"]
+    # Not msgspec: a split beyond the largest numbers is written as Infinity.
+    learner = json.loads(booster.save_raw("json"))["learner"]
     kind = learner["objective"]["name"], learner["gradient_booster"]["name"]
     if kind != (objective, "gbtree"):
         raise ValueError(f"expected {objective} and gbtree, not {' and '.join(kind)}")
