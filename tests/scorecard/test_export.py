@@ -142,7 +142,15 @@ def test_numbers_on_and_beside_every_edge(run, sql_points):
     frame = varying(NUMBER, values)
     assert len(set(agree(sql_points, run.shared, frame))) == len(set(steps.levels)) > 7
     agree(sql_points, run.shared, frame.cast({NUMBER: pl.Float32}))
-    agree(sql_points, run.shared, varying(NUMBER, ["0.5", " -999 ", "", "NaN", "1e-1", None]))
+    agree(
+        sql_points, run.shared, varying(NUMBER, ["0.5", " -999 ", "", "NaN", "n/a", "1e-1", None])
+    )
+
+
+@pytest.mark.parametrize("sql_points", ["sqlite"], indirect=True)
+def test_text_that_only_ringfence_can_read_gets_no_points_rather_than_wrong_ones(run, sql_points):
+    assert sql_points(run.shared, varying(NUMBER, ["1,234.5", "12%"])) == [None, None]
+    assert sql_points(run.shared, varying("opened", ["Jan-2024", "45400"])) == [None, None]
 
 
 def test_dates_on_and_beside_every_edge(run, sql_points):

@@ -41,11 +41,15 @@ class Section:
         return {bucket: (name,) for name, bucket in self.coding.levels.items()}
 
     def of_cell(self, value: Any) -> int:
-        read = (each.points.at(np.float32([coding.read(value)])) for each, coding in self.parts)
+        read = (
+            each.points.at(np.array([coding.read(value)], np.float32))
+            for each, coding in self.parts
+        )
         return int(sum(points[0] for points in read))
 
     def of_features(self, x: np.ndarray) -> np.ndarray:
-        return np.sum([each.points.at(x[each.feature]) for each, _ in self.parts], 0, np.int64)
+        items = np.array([each.points.at(x[each.feature]) for each, _ in self.parts], np.int64)
+        return items.sum(axis=0)
 
     def steps(self) -> Steps:
         """The points for a number or a date itself, or for a category's bucket."""

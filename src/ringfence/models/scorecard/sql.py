@@ -15,18 +15,25 @@ from ringfence.data.values import WrongTypeError
 from ringfence.models.scorecard.card import Card
 from ringfence.models.scorecard.lines import Line, lines
 from ringfence.models.scorecard.sections import Section
-from ringfence.models.scorecard.sql_cells import DAYS, NUMBER, identifier, literal, word_tables
+from ringfence.models.scorecard.sql_cells import (
+    DAYS,
+    HAS_DIGITS,
+    NUMBER,
+    identifier,
+    literal,
+    word_tables,
+)
 from ringfence.models.scorecard.steps import after
 
 _OVERFLOW = 2.0**128 - 2.0**103  # the least number that float32 rounds to infinity
 _SPREADSHEET_1970 = 25569
 _ABOUT = """\
 It returns every row of {table} with its points. More points are safer.
-The first WHEN that fits gives a column's points. Ringfence compares numbers as 32-bit floats, so
-each limit here is halfway to the float below the bin's edge. A category goes by the CRC-32 of its
-trimmed, lower-case text. Keep the comments that open with a slash and a star: they let SQLite and
-PostgreSQL each read its own words. Numbers must be stored plain, with no signs of currency or per
-cent and no thousands marks, and dates in ISO 8601. It reads these columns:"""
+The first WHEN that fits gives a column's points. Ringfence compares numbers as 32-bit floats,
+so each limit is halfway to the float below the bin's edge. A category goes by the CRC-32 of its
+trimmed, lower-case text. Keep the comments that open with a slash and a star: they let SQLite
+and PostgreSQL each read its own words. Numbers must be plain, as in 1234.5, and dates ISO 8601.
+Other text with digits gives NULL points, or an error. It reads these columns:"""
 
 
 def to_sql(card: Card, found: list[Section], mapping: BankMapping, table: str, title: str) -> str:
@@ -88,7 +95,7 @@ class _Term:
         reading = textwrap.indent(NUMBER if plain else DAYS, " " * 6).rstrip()
         return (
             f"{title}  + (SELECT CASE\n{whens}    END FROM (SELECT\n"
-            f"      raw, {self._converted()} AS x FROM (SELECT\n"
+            f"      cell, raw, {self._converted()} AS x FROM (SELECT cell,\n"
             f"{reading}\n      AS raw FROM (SELECT {self.cell} AS cell) AS c) AS r) AS n)"
         )
 
@@ -130,11 +137,14 @@ class _Term:
         yield f"ELSE {other.points}  -- {other.bin}"
 
     def _numbers(self, found: list[Line]) -> Iterator[str]:
+        yield f"WHEN x IS NULL AND {HAS_DIGITS}        THEN NULL  -- not plain, so no guess is made"
         for line in found:
             if line.kind == "missing":
                 test = f"WHEN x IS NULL OR NOT abs(x) < {_OVERFLOW!r} THEN"
             elif line.kind == "special" and line.low is not None:
-                test = f"WHEN NOT {_below(line.low)} AND {_below(after(line.low)[()])} THEN"
+                test = (
+                    f"WHEN NOT {_below(line.low)} AND {_below(after(np.array([line.low]))[0])} THEN"
+                )
             else:
                 test = "ELSE" if line.high is None else f"WHEN {_below(line.high)} THEN"
             yield f"{test} {line.points}  -- {line.bin}"

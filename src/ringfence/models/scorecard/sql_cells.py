@@ -29,18 +29,21 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-# Each is of a value called `cell`.
+# Each is about a value called `cell`. PostgreSQL stops at digits that it cannot read.
+_HAS_DIGITS = "cell::text ~ '[0-9]'"
+HAS_DIGITS = either("cell GLOB '*[0-9]*'", _HAS_DIGITS)
 NUMBER = (
-    "CASE lower(CAST(cell AS TEXT)) WHEN '' THEN NULL WHEN 'true' THEN 1 WHEN 'false' THEN 0\n"
+    "CASE WHEN lower(CAST(cell AS TEXT)) = 'true' THEN 1\n"
+    "WHEN lower(CAST(cell AS TEXT)) = 'false' THEN 0 WHEN\n"
     + either(
-        "ELSE CASE WHEN cell = CAST(cell AS NUMERIC) THEN cell + 0.0 END", "ELSE cell::text::float8"
+        "cell = CAST(cell AS NUMERIC) THEN cell + 0.0", f"{_HAS_DIGITS} THEN cell::text::float8"
     )
     + "END"
 )
 DAYS = either(
-    "julianday(cell) - 2440587.5",
+    "CASE WHEN cell GLOB '????-*' THEN julianday(cell) - 2440587.5 END",
     "CASE WHEN cell::text ~ ':.+[-+Z]' THEN date_part('epoch', cell::text::timestamptz) "
-    "ELSE date_part('epoch', NULLIF(cell::text, '')::timestamp) END / 86400",
+    f"WHEN {_HAS_DIGITS} THEN date_part('epoch', cell::text::timestamp) END / 86400",
 )
 
 
