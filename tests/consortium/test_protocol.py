@@ -96,7 +96,7 @@ def world(pristine, tmp_path, monkeypatch):
     return World(shutil.copytree(pristine, tmp_path / "world"))
 
 
-@pytest.mark.parametrize("model", ["trees", "logistic"])
+@pytest.mark.parametrize("model", ["trees", "logistic", "scorecard"])
 def test_an_exact_run_gives_each_bank_the_in_process_models(world, model):
     assert world.begin(f'exact = true\nmodel = "{model}"').run().state == "done"
     files = [world.folder / f"{name}.csv" for name in NAMES]
@@ -106,6 +106,30 @@ def test_an_exact_run_gives_each_bank_the_in_process_models(world, model):
             found = ringfence.load(kit.runs / "latest" / f"{file}.model")
             assert found.score_table(files[0]).equals(wanted.score_table(files[0]))
         assert name in (kit.runs / "latest/report.html").read_text()
+
+
+def test_a_private_run_names_categories_on_a_banks_own_card_only(world):
+    settings = 'model = "scorecard"\n[training.settings]\nmonotone = ["x"]\nspecial = -999\n'
+    assert world.begin(settings).run().state == "done"
+    own, shared = (
+        ringfence.load(world.kits["north"].runs / "latest" / f"{name}.model")
+        for name in ("north", "shared")
+    )
+    assert b'"web"' in own.to_bytes()
+    assert b'"web"' not in shared.to_bytes()
+    assert shared.score_table(world.folder / "north.csv")["points"].n_unique() > 1
+
+
+def test_fedavg_gives_the_in_process_model(world):
+    training = (
+        'exact = true\nmodel = "logistic"\n[training.settings]\nsolver = "fedavg"\nrounds = 3'
+    )
+    assert world.begin(training).run().state == "done"
+    files = [world.folder / f"{name}.csv" for name in NAMES]
+    options = {"settings": {"solver": "fedavg", "rounds": 3}, "exact": True, "compare": False}
+    expected = ringfence.train(files, label="fraud", model="logistic", **options).shared
+    found = ringfence.load(world.kits["north"].runs / "latest/shared.model")
+    assert found.score_table(files[0]).equals(expected.score_table(files[0]))
 
 
 BRIEF = 'exact = true\nmodel = "{}"\n{}\n[training.settings]\nrounds = 3\nstrategy = "{}"\n'
