@@ -120,31 +120,34 @@ class Door:
         self._refuse_if(self._objection(request, query))
         roster = msgspec.json.encode(request.roster).decode()
         try:
-            answer = self._holdings.answer(request.steps, query)
+            message, spend = self._message(request, query, digest)
         except Exception:
             # Whether it fails may depend on the rows, so it must not be tried again for free.
             # An entry that matches no request ends the run, even if it is joined again.
             if self._terms.budget is not None:
                 self._journal.record(Answered(request.number, "", 0.0, b"", roster, 0))
             raise
-        if query is None:  # recorded all the same, or its number could be used again
-            return Answered(request.number, "", 0.0, digest, roster, 0, b"")
+        # With no query it is recorded all the same, or its number could be used again.
+        name = "" if query is None else type(query).__name__
+        return Answered(request.number, name, spend, digest, roster, len(message), message)
+
+    def _message(self, request: Request, query: Query | None, digest: bytes) -> tuple[bytes, float]:
+        """What leaves the bank, and the share of the budget that it costs."""
+        answer = self._holdings.answer(request.steps, query)
+        if query is None:
+            return b"", 0.0
         if answer.shape != (query.size,):
             raise RefusalError(self.bank, Reason.MALFORMED)
-
         n_banks = 1 if request.sealed else len(request.roster)
         spend = self._add_noise(answer, query, n_banks)
         if could_overflow(answer, n_banks):
             raise RefusalError(self.bank, Reason.OVERFLOW)
         if request.sealed:
-            message = seal(answer.tobytes(), self._seal_secret, encode(request.number))
-        else:
-            # The digest covers the roster and every request so far. If the coordinator tells two
-            # banks different things, to isolate one of them, their masks no longer cancel.
-            secrets = {bank: self._secrets[bank] for bank in request.roster if bank != self.bank}
-            message = mask(answer, self.bank, secrets, digest).tobytes()
-        name = type(query).__name__
-        return Answered(request.number, name, spend, digest, roster, len(message), message)
+            return seal(answer.tobytes(), self._seal_secret, encode(request.number)), spend
+        # The digest covers the roster and every request so far. If the coordinator tells two
+        # banks different things, to isolate one of them, their masks no longer cancel.
+        secrets = {bank: self._secrets[bank] for bank in request.roster if bank != self.bank}
+        return mask(answer, self.bank, secrets, digest).tobytes(), spend
 
     def _objection(self, request: Request, query: Query | None) -> Reason | None:
         steps = (*request.steps, *(query.own_steps if query else ()))
