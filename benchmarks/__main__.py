@@ -6,6 +6,7 @@ import sys
 for name in (
     "quality",
     "speed",
+    "trees",
     "history",
     "engines",
     "service",

@@ -24,9 +24,12 @@ PATIENCE = 90.0  # seconds for a cluster to run its first task
 
 _MASTER = re.compile(r"local(\[([1-9]\d*|\*)(, *\d+)?\])?|yarn|(spark|k8s)://.+")
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
+_LOGGING = f"-Dlog4j.configurationFile={_LOG_SETTINGS.as_uri()}"
+_STACK = "-Xss16m"  # 400 of MLlib's boosted trees overflow the usual stack, unless checkpointed
 _SETTINGS = {
     "spark.app.name": "ringfence",
-    "spark.driver.defaultJavaOptions": f"-Dlog4j.configurationFile={_LOG_SETTINGS.as_uri()}",
+    "spark.driver.defaultJavaOptions": f"{_STACK} {_LOGGING}",
+    "spark.executor.defaultJavaOptions": _STACK,
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
     # Spark runs a task on each core already.

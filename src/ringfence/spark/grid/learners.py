@@ -22,6 +22,7 @@ from ringfence.models.convert.weights import from_linear
 from ringfence.spark.grid import mllib
 from ringfence.spark.grid.examples import GAP_VALUE, Examples
 from ringfence.workflows.compare.engine import Fit, Job
+from ringfence.workflows.compare.grid import share_for_a_split, share_for_a_tree
 
 _STEPS_A_PASS = 10  # of L-BFGS, which moves once where a pass of minibatches moves many times
 
@@ -39,7 +40,7 @@ def fit_logistic(examples: Examples, job: Job) -> Fit:
 
 
 def fit_forest(examples: Examples, job: Job) -> Fit:
-    share = max(job.settings["columns"], len(examples.columns) ** -0.5)
+    share = share_for_a_split(job.settings["columns"], len(examples.columns))
     model = RandomForestClassifier(
         numTrees=int(job.settings["trees"]),
         maxDepth=int(job.settings["depth"]),
@@ -98,7 +99,7 @@ def fit_xgboost(examples: Examples, job: Job) -> Fit:
         max_depth=int(job.settings["depth"]),
         learning_rate=job.settings["rate"],
         reg_lambda=job.settings["penalty"],
-        colsample_bytree=job.settings["columns"],
+        colsample_bytree=share_for_a_tree(job.settings["columns"], len(examples.columns)),
         random_state=job.seed,
         verbose=False,
     ).fit(matrix.frame)

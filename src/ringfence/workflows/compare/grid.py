@@ -70,3 +70,13 @@ class Cell(NamedTuple):
     model: str
     strategy: Strategy
     settings: dict[str, float]
+
+
+def share_for_a_split(wanted: float, n_columns: int) -> float:
+    """Of a forest's columns: never fewer than the usual square root."""
+    return max(wanted, n_columns**-0.5)
+
+
+def share_for_a_tree(wanted: float, n_columns: int) -> float:
+    """Of XGBoost's columns: at least four, or a narrow table's would never meet in one tree."""
+    return max(wanted, min(4 / n_columns, 1.0))

@@ -19,12 +19,12 @@ from ringfence.models.convert.scikit import from_hist_boosting
 from ringfence.models.convert.weights import from_layers, from_linear
 from ringfence.models.neural.inputs import Inputs
 from ringfence.workflows.compare.engine import Fit, Job
+from ringfence.workflows.compare.grid import share_for_a_split, share_for_a_tree
 
 _ROWS_A_BLOCK = 8192
 _ROWS_FOR_LEVELS = 50_000
 _LEVELS = 128
 _FARTHEST = 1e30  # XGBoost puts a cut beyond the last level, which must fit a float32
-_FEWEST_COLUMNS = 4  # for a tree, or a narrow table's columns would never meet in one
 _LARGEST_BATCH = 512
 _FEWEST_STEPS = 40  # in each pass of the network, however few the rows
 _IN_A_BOOTSTRAP = 1 - math.exp(-1)  # the share of rows that one holds
@@ -96,7 +96,7 @@ def fit_forest(examples: Examples, job: Job) -> Fit:
         "subsample": _IN_A_BOOTSTRAP,
         "num_parallel_tree": job.settings["trees"],
         "max_depth": job.settings["depth"],
-        "colsample_bynode": max(job.settings["columns"], len(examples.columns) ** -0.5),
+        "colsample_bynode": share_for_a_split(job.settings["columns"], len(examples.columns)),
         "seed": job.seed,
     }
     booster = xgboost.train(options, examples.binned, num_boost_round=1)
@@ -148,14 +148,13 @@ def fit_network(examples: Examples, job: Job) -> Fit:
 
 
 def fit_xgboost(examples: Examples, job: Job) -> Fit:
-    n_columns = len(examples.columns)
     options = {
         "objective": "binary:logistic",
         "base_score": 0.5,  # from the base rate, the first steps overshoot on rare positives
         "eta": job.settings["rate"],
         "lambda": job.settings["penalty"],
         "max_depth": job.settings["depth"],
-        "colsample_bytree": max(job.settings["columns"], min(_FEWEST_COLUMNS / n_columns, 1)),
+        "colsample_bytree": share_for_a_tree(job.settings["columns"], len(examples.columns)),
         "seed": job.seed,
     }
     booster = xgboost.train(options, examples.binned, int(job.settings["trees"]))
