@@ -15,7 +15,7 @@ from ringfence.data.dates import looks_like_date
 from ringfence.data.declarations import Declarations
 from ringfence.data.history import history_features
 from ringfence.data.labels import encode_labels, require_known_classes, require_positives_occur
-from ringfence.data.numerals import count_numbers
+from ringfence.data.numerals import count_numbers, count_truths
 from ringfence.data.roles import DECLARATIONS, Kind, Roles, fold
 from ringfence.data.schema import Feature, Schema
 from ringfence.data.serials import are_serial_dates, counts_from_zero
@@ -48,11 +48,11 @@ def infer_schema(
 
     declared, counts = Declarations(roles).kinds, counts or {}
     features = [
-        Feature(name=name, kind=kind)
+        feature
         for name in _feature_names(spellings, roles)
         if (
-            kind := _kind(
-                _columns_named(frames, name), declared.get(fold(name)), counts.get(fold(name))
+            feature := _feature(
+                name, _columns_named(frames, name), declared.get(fold(name)), counts.get(fold(name))
             )
         )
     ]
@@ -148,18 +148,19 @@ def _columns_named(frames: Mapping[str, pl.DataFrame], name: str) -> list[pl.Ser
     return columns
 
 
-def _kind(
-    columns: list[pl.Series], declared: Kind | None, counts: Counter[str] | None
-) -> Kind | None:
+def _feature(
+    name: str, columns: list[pl.Series], declared: Kind | None, counts: Counter[str] | None
+) -> Feature | None:
     """None for a column that is empty at every bank, and so has nothing to teach."""
     if declared is not None:
-        return declared
+        return Feature(name=name, kind=declared)
     counts = counts or sum(map(count_kinds, columns), Counter[str]())
     if not counts["filled"]:
         return None
     candidates: tuple[Kind, ...] = ("number", "date")
     enough = _SHARE_THAT_DECIDES * counts["filled"]
-    return next((kind for kind in candidates if counts[kind] >= enough), "category")
+    kind: Kind = next((kind for kind in candidates if counts[kind] >= enough), "category")
+    return Feature(name=name, kind=kind, truths=kind == "number" and counts["truth"] > 0)
 
 
 def count_kinds(cells: pl.Series) -> Counter[str]:
@@ -175,7 +176,9 @@ def count_kinds(cells: pl.Series) -> Counter[str]:
     text = as_text(cells)
     text = text.filter(is_filled(text))
     dates = int(looks_like_date(text).sum())
-    return Counter(filled=len(text), number=count_numbers(text), date=dates)
+    return Counter(
+        filled=len(text), number=count_numbers(text), truth=count_truths(text), date=dates
+    )
 
 
 def _respelled(roles: Roles, spellings: dict[str, str]) -> Roles:

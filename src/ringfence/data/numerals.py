@@ -115,13 +115,16 @@ def ambiguous_number(unclear: pl.Series) -> str:
     )
 
 
+def count_truths(text: pl.Series) -> int:
+    return int(text.str.to_lowercase().is_in(list(_TRUTH)).sum())
+
+
 def count_numbers(text: pl.Series) -> int:
     """How many cells of trimmed text are numbers, ambiguous ones included."""
     rest = text.filter(text.cast(pl.Float64, strict=False).is_null())
-    truths = rest.str.to_lowercase().is_in(list(_TRUTH)).sum()
     with_digits = rest.filter(rest.str.contains(r"\d"))
     styled = Numerals(with_digits).is_number.sum() if len(with_digits) else 0
-    return len(text) - len(rest) + int(truths) + int(styled)
+    return len(text) - len(rest) + count_truths(rest) + int(styled)
 
 
 def read_number(text: str) -> float | None:

@@ -9,7 +9,9 @@ from ringfence.data.roles import Kind, Roles
 CATEGORY_BUCKETS = 1024
 
 
-class Feature(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Feature(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     """One row of the feature matrix.
 
     A number is itself, a date is days since 1970, a category is its hash bucket, and a gap is NaN.
@@ -22,6 +24,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     # "graph": from its neighbours, and never shared in private mode either.
     # "special": which special code, if any, stood in a column of numbers.
     source: Literal["column", "special", "clock", "account", "network", "graph"] = "column"
+    truths: bool = False  # an inferred number, of which some cells said true or false
 
 
 class Relations(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
