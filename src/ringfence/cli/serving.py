@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-import ringfence
 from ringfence.cli import options as o
 from ringfence.errors import RingfenceError
 
@@ -33,22 +32,19 @@ def serve(
     tls_key: Annotated[Path | None, Option(help="Its private key.", metavar="FILE")] = None,
 ) -> None:
     """Decide payments over HTTP, with a dashboard."""
-    from ringfence.decide.engines import Engines
-    from ringfence.service import server
-    from ringfence.service.provenance import convergence_beside
-    from ringfence.service.startup import Launch
+    from ringfence.service.commands import serve
 
-    address = server.Address(host=host, port=port, tls_cert=tls_cert, tls_key=tls_key)
-    loaded = ringfence.load(model) if model else None
-    launch = Launch(
-        db=db,
-        model=loaded,
-        convergence=convergence_beside(model, loaded) if model and loaded else None,
-        engines=Engines.load(engines) if engines else None,
+    serve(
+        model,
+        engines=engines,
         history=history,
-        id_field=id,
+        host=host,
+        port=port,
+        db=db,
+        id=id,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
     )
-    server.serve(launch, address)
 
 
 @commands.command(epilog="Example: ringfence verify --db ringfence.db")
@@ -57,13 +53,9 @@ def verify(
     anchor: Annotated[o.Text, Option(help="What an earlier check printed.")] = None,
 ) -> None:
     """Check that the log of decisions was not changed. The server may be running."""
-    from contextlib import closing
+    from ringfence.service.commands import verify
 
-    from ringfence.service.store import verification
-    from ringfence.service.store.database import Database
-
-    with closing(Database(db)) as database:
-        found = verification.verify(database, database.open_to_read(), *filter(None, [anchor]))
+    found = verify(db, anchor=anchor)
     if not found.intact:
         raise RingfenceError(f"{found.fault} Keep the store as evidence, and restore a backup.")
     print(f"All {found.entries:,} entries are intact. Keep this anchor elsewhere: {found.anchor}")

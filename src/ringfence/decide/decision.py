@@ -1,33 +1,20 @@
 """One risk, with its reasons, from the engines and an optional model."""
 
-import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ringfence.data.encoding import RecordEncoder
 from ringfence.data.mapping import NO_MAPPING
-from ringfence.data.roles import fold
+from ringfence.decide.asking import ModelAsker, ModelResult
 from ringfence.decide.engines import EngineResult, Engines
+from ringfence.decide.facts import NUMBERS
+from ringfence.decide.fields import Quantities, absent
 from ringfence.models.model import Model
-from ringfence.models.reasons import Reason
 from ringfence.models.risk import band
 
 MOST_REASONS = 6
-
-_GAPS = (None, "")
-_fold = lru_cache(maxsize=4096)(fold)
-
-
-class ModelResult(msgspec.Struct, frozen=True, kw_only=True):
-    version: str
-    probability: float
-    risk: int
-    reasons: list[Reason]
-    missing: list[str]
 
 
 class Decision(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,11 +40,9 @@ class Decider:
         self._fields = frozenset(engines.fields)
         roles = model.schema.roles if model else engines.roles
         self._keys = [name for name in (roles.time, roles.account, roles.counterparty) if name]
-        if model is not None:
-            self._encode = RecordEncoder(model.schema)
-            numbered = enumerate(model.schema.features)
-            self._columns = [(i, f.name) for i, f in numbered if f.source == "column"]
-            self._coded = [*model.schema.roles.gaps, *model.schema.roles.special]
+        numbers = (engines.settings.fields[field] for field in NUMBERS)
+        self.quantities = Quantities(numbers, model.schema if model else None, self.mapping)
+        self._ask = ModelAsker(model) if model else None
 
     def decide(self, record: Mapping[str, Any], history: np.ndarray | None = None) -> Decision:
         """Judge a flat record in agreed terms, given the values that `History` gave for it."""
@@ -67,8 +52,11 @@ class Decider:
         self, records: Sequence[Mapping[str, Any]], histories: Sequence[np.ndarray | None]
     ) -> list[Decision]:
         """`decide` for each record. Step by step over all of them is quicker than one by one."""
+        for record in records:
+            self.quantities.check(record)
         engines = list(map(self.engines.assess, records, histories))
-        return list(map(self._join, records, engines, self._ask_model(records, histories)))
+        models = self._ask(records, histories) if self._ask else [None] * len(records)
+        return list(map(self._join, records, engines, models))
 
     def _join(
         self, record: Mapping[str, Any], engines: dict[str, EngineResult], model: ModelResult | None
@@ -76,11 +64,6 @@ class Decider:
         risks = self._risks_that_count(engines, model)
         ranked = sorted(risks, key=risks.__getitem__, reverse=True)
         risk = risks[ranked[0]] if ranked else 0
-        missing = [name for e in engines.values() for name in e.missing if name in self._fields]
-        # Without its time or a party, a payment silently loses its history features.
-        missing += _absent(record, self._keys)
-        if self.mapping:
-            missing = list(map(self.mapping.own_name, missing))
         _, level, action = band(risk)
         return Decision(
             probability=None if model is None else model.probability,
@@ -89,40 +72,23 @@ class Decider:
             action=action,
             decided_by=ranked[0] if ranked else None,
             reasons=_reasons(ranked, engines, model),
-            missing=sorted({*missing, *(model.missing if model else ())}),
+            missing=self._missing(record, engines, model),
             engines=engines,
             engines_version=self.engines.version,
             model=model,
         )
 
-    def _ask_model(
-        self, records: Sequence[Mapping[str, Any]], histories: Sequence[np.ndarray | None]
-    ) -> Sequence[ModelResult | None]:
-        if self.model is None:
-            return [None] * len(records)
-        rows = list(map(self._encode, records, histories))
-        assessments = list(map(self.model.assess, rows, records))
-        return [
-            ModelResult(
-                version=self.model.version,
-                probability=probability,
-                risk=risk,
-                reasons=reasons,
-                missing=self._missing(record, values),
-            )
-            for record, values, (probability, risk, reasons) in zip(
-                records, map(np.ndarray.tolist, rows), assessments, strict=True
-            )
-        ]
-
-    def _missing(self, record: Mapping[str, Any], values: list[float]) -> list[str]:
-        """By the sender's names. A filled gap is no NaN, and a special code is one."""
-        missing = [name for i, name in self._columns if math.isnan(values[i])]
-        if self._coded:
-            coded = set(map(_fold, self._coded))
-            missing = [name for name in missing if _fold(name) not in coded]
-            missing += _absent(record, self._coded)
-        return list(map(self.mapping.own_name, missing)) if self.mapping else missing
+    def _missing(
+        self, record: Mapping[str, Any], engines: dict[str, EngineResult], model: ModelResult | None
+    ) -> list[str]:
+        """Beside a model, an engine that abstains is most likely for another kind of row."""
+        judges = [e for e in engines.values() if model is None or not e.abstained]
+        missing = [name for e in judges for name in e.missing if name in self._fields]
+        # Without its time or a party, a payment silently loses its history features.
+        missing += absent(record, self._keys)
+        if self.mapping:
+            missing = list(map(self.mapping.own_name, missing))
+        return sorted({*missing, *(model.missing if model else ())})
 
     def _risks_that_count(
         self, engines: dict[str, EngineResult], model: ModelResult | None
@@ -135,14 +101,6 @@ class Decider:
             case "engines":
                 return of_engines or of_model
         return of_model | of_engines
-
-
-def _absent(record: Mapping[str, Any], names: list[str]) -> list[str]:
-    absent = [name for name in names if record.get(name) in _GAPS]
-    if not absent:
-        return absent
-    given = {_fold(name) for name, value in record.items() if value not in _GAPS}
-    return [name for name in absent if _fold(name) not in given]
 
 
 def _reasons(

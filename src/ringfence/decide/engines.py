@@ -1,6 +1,7 @@
 """The four engines. Each is a weighted sum of factors, and needs neither labels nor a model."""
 
 import math
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,12 @@ import numpy as np
 
 from ringfence.data.columns import blaming
 from ringfence.data.roles import Roles
+from ringfence.data.toml_files import read_toml
 from ringfence.decide.factors import FACTORS
 from ringfence.decide.facts import FIELDS, FactReader, Facts
 from ringfence.decide.rules import Rules, words
-from ringfence.decide.settings import (
-    EngineSettings,
-    Settings,
-    check_settings,
-    parse_settings,
-    read_text,
-)
+from ringfence.decide.settings import EngineSettings, Settings, check_settings, settings_from
+from ringfence.errors import RingfenceError
 from ringfence.models.risk import band, to_risk
 
 _POINTS_WORTH_A_REASON = 5
@@ -108,15 +105,20 @@ class Engines:
 
     @classmethod
     def from_toml(cls, text: str = "") -> "Engines":
-        return cls(parse_settings(text))
+        try:
+            given = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise RingfenceError(f"It is not TOML: {error}. Correct that line.") from None
+        return cls(settings_from(given))
 
     @classmethod
     def load(cls, path: Path | str | None = None) -> "Engines":
         """The engines of a file, or the default ones."""
         if path is None:
             return cls.from_toml()
+        given = read_toml(Path(path))
         with blaming(path):
-            return cls.from_toml(read_text(Path(path)))
+            return cls(settings_from(given))
 
     @property
     def roles(self) -> Roles:

@@ -58,6 +58,7 @@ FROM_HISTORY = {
     "cycle_length": "length of the cycle that this closes",
 }
 FIELDS = Facts._fields[: -len(FROM_HISTORY)]
+NUMBERS = tuple(field for field in FIELDS if Facts.__annotations__[field] is float)
 
 _pick_history = itemgetter(*(NAMES.index(name) for name in FROM_HISTORY.values()))
 _NO_HISTORY = (math.nan,) * len(FROM_HISTORY)
@@ -70,7 +71,7 @@ class FactReader:
         def reader(field: str) -> Reader:
             if field == "time":
                 return lambda value: read_time(value, time_unit)
-            return _word if Facts.__annotations__[field] is Word else VALUE_READERS["number"]
+            return VALUE_READERS["number"] if field in NUMBERS else _word
 
         self._read = FieldReader([(names[field], reader(field)) for field in FIELDS])
         self.labels = [*(names[field] for field in FIELDS), *FROM_HISTORY.values()]

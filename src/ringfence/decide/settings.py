@@ -6,7 +6,6 @@ import tomllib
 from collections.abc import Collection, Iterable
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -54,21 +53,10 @@ def default_text() -> str:
     return files(__package__).joinpath("engines.toml").read_text(encoding="utf-8")
 
 
-def read_text(path: Path) -> str:
+def settings_from(given: dict[str, Any]) -> Settings:
+    """The default settings, overridden by an engine file's."""
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise RingfenceError(f"Cannot read it: {error.strerror}. Check --engines.") from None
-    except UnicodeDecodeError:
-        raise RingfenceError("It is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def parse_settings(text: str) -> Settings:
-    """The default settings, overridden by the TOML `text`."""
-    try:
-        return msgspec.convert(_merged(_defaults(), tomllib.loads(text)), Settings)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise RingfenceError(f"It is not TOML: {error}. Correct that line.") from None
+        return msgspec.convert(_merged(_defaults(), given), Settings)
     except msgspec.ValidationError as error:
         raise RingfenceError(f"{error}. Compare it with the default engine file.") from None
 

@@ -1,22 +1,25 @@
 """API keys and their roles. The store holds only a keyed hash of each."""
 
 import secrets
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from ringfence.service.problems import ForbiddenError, UnauthorisedError
+from ringfence.service.rates import Allowance
 from ringfence.service.vault import Vault
 
 Role = Literal["scorer", "analyst", "administrator"]
+Rate = Annotated[int, msgspec.Meta(ge=1, le=10**6, description="Requests or payments a second.")]
 
 VARIABLE = "RINGFENCE_API_KEY"
 ADMINISTRATOR = "administrator"  # the name of the first key
 
 
-class Holder(msgspec.Struct, frozen=True):
+class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     role: Role
+    rate: Rate | None = None
 
     def may(self, *roles: Role) -> bool:
         return self.role in roles or self.role == "administrator"
@@ -41,6 +44,7 @@ class Keyring:
     def __init__(self, vault: Vault, from_environment: bytes | None) -> None:
         self._vault = vault
         self._holders: dict[bytes, Holder] = {}
+        self._allowances: dict[Holder, Allowance] = {}
         self.fixed = {ADMINISTRATOR} if from_environment else set()
         if from_environment:
             self._holders[self._digest(from_environment)] = Holder(ADMINISTRATOR, "administrator")
@@ -55,6 +59,18 @@ class Keyring:
             raise UnauthorisedError("Send a valid key in the header `Authorization: Bearer KEY`.")
         return holder
 
+    def admit(self, key: bytes, *roles: Role) -> Holder:
+        """The holder of a key that has one of the roles, and has kept to its rate."""
+        holder = self.identify(key)
+        if holder.rate:
+            self._allowances[holder].admit()
+        return holder.require(*roles)
+
+    def charge(self, holder: Holder, more: int) -> None:
+        """For a request that held more than one payment."""
+        if allowance := self._allowances.get(holder):
+            allowance.charge(more)
+
     def issue(self, holder: Holder) -> tuple[str, KeyChange]:
         """A new key, which works once its change is applied."""
         key = f"rf_{secrets.token_urlsafe(32)}"
@@ -64,7 +80,13 @@ class Keyring:
         """All at once, so that no request meets a key that a later change revokes."""
         latest = {c.holder.name: c for c in changes if c.holder.name not in self.fixed}
         kept = {d: holder for d, holder in self._holders.items() if holder.name not in latest}
-        self._holders = kept | {c.digest: c.holder for c in latest.values() if c.digest}
+        holders = kept | {c.digest: c.holder for c in latest.values() if c.digest}
+        self._allowances |= {
+            holder: Allowance(holder.rate)
+            for holder in holders.values()
+            if holder.rate and holder not in self._allowances
+        }
+        self._holders = holders
 
     def _digest(self, key: bytes) -> bytes:
         return self._vault.mac("key", key)

@@ -1,5 +1,6 @@
 """The most that the service takes. `docs/service.md` lists these for users."""
 
+HEAD_BYTES = 64 * 2**10  # of a request's line and headers, give or take two reads
 BODY_BYTES = 64 * 2**10  # one payment, or any other small request
 BATCH_BYTES = 4 * 2**20
 BATCH_ROWS = 1000

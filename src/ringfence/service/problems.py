@@ -25,6 +25,14 @@ class TooLargeError(RingfenceError):
     status = 413
 
 
+class TooOftenError(RingfenceError):
+    status = 429
+
+    def __init__(self, rate: int, wait: int) -> None:
+        super().__init__(f"This key's rate is {rate:,} a second. Send it again in {wait} s.")
+        self.wait = wait
+
+
 class InternalError(RingfenceError):
     status = 500
 

@@ -18,6 +18,7 @@ from ringfence.errors import RingfenceError
 from ringfence.service import keys, limits
 from ringfence.service.api.app import create_app
 from ringfence.service.cards import Cards
+from ringfence.service.connections import BoundedConnection
 from ringfence.service.service import Service, cancel
 from ringfence.service.startup import Launch, first_key, open_service
 
@@ -53,7 +54,8 @@ class Address:
 
     def bind(self) -> socket.socket:
         """The port is taken at once, and refuses connections until the service is ready."""
-        listener = socket.socket(socket.AF_INET6 if ":" in self.host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        listener = socket.socket(family, proto=socket.IPPROTO_TCP)  # or asyncio sets no TCP_NODELAY
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((self.host, self.port))
@@ -117,6 +119,7 @@ def _stop_on_failure(task: asyncio.Task[None], server: uvicorn.Server) -> None:
 def _configuration(service: Service, address: Address) -> uvicorn.Config:
     return uvicorn.Config(
         create_app(service),
+        http=BoundedConnection,
         lifespan="off",
         log_config=None,
         access_log=False,  # a path may hold a card number

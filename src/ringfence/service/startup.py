@@ -15,6 +15,7 @@ from ringfence.service import keys, rollout
 from ringfence.service.earlier import Earlier
 from ringfence.service.journal import Clock, event, wall_clock
 from ringfence.service.keys import ADMINISTRATOR, Holder, Keyring
+from ringfence.service.parties import same_parties
 from ringfence.service.releases import (
     Judge,
     Lineup,
@@ -22,7 +23,6 @@ from ringfence.service.releases import (
     Release,
     id_field_of,
     read_lineup,
-    same_parties,
 )
 from ringfence.service.service import Service
 from ringfence.service.state import State

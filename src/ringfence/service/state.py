@@ -14,8 +14,9 @@ from ringfence.errors import RingfenceError
 from ringfence.service.cards import Cards
 from ringfence.service.earlier import Earlier
 from ringfence.service.keys import KeyChange, Keyring
+from ringfence.service.parties import same_parties
 from ringfence.service.problems import UnavailableError
-from ringfence.service.releases import Lineup, Release, load_release, read_lineup, same_parties
+from ringfence.service.releases import Lineup, Release, load_release, read_lineup
 from ringfence.service.store import checkpoints, log
 from ringfence.service.store.database import Database
 from ringfence.service.store.tables import events, properties
@@ -129,13 +130,8 @@ class State:
                     "another --db."
                 )
             return False
-        self.head, self.seed, self.tally, self.history = (
-            saved.head,
-            saved.seed,
-            saved.tally,
-            history,
-        )
-        self.saved = saved.head.seq
+        self.head, self.seed, self.tally = saved.head, saved.seed, saved.tally
+        self.history, self.saved = history, saved.head.seq
         return True
 
     def _take_in(self, entry: log.Entry, known: Known) -> None:

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ringfence.errors import RingfenceError
 from ringfence.service.api import deciding, keyholding, overseeing, releasing, reviewing, stream
-from ringfence.service.api.common import SCHEMAS, refusal, reply
+from ringfence.service.api.common import SCHEMAS, refuse, reply
 from ringfence.service.problems import Problem
 from ringfence.service.service import Service
 
@@ -55,8 +55,7 @@ async def _refuse(request: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):  # FastAPI's own answer quotes the input
         first = error.errors()[0]
         error = RingfenceError(f"Parameter '{first['loc'][-1]}': {first['msg']}. See /docs.")
-    problem = refusal(request.app.state.service, error)
-    return reply(problem, problem.status)
+    return refuse(request.app.state.service, error)
 
 
 async def _no_such_route(request: Request, error: Any) -> Response:

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope
 from ringfence.errors import RingfenceError
 from ringfence.service import limits
 from ringfence.service.keys import Holder, Role
-from ringfence.service.problems import Problem, TooLargeError
+from ringfence.service.problems import Problem, TooLargeError, TooOftenError
 from ringfence.service.service import Service
 
 Body = TypeVar("Body")
@@ -47,7 +47,7 @@ def needs(*roles: Role) -> Any:
     """A dependency that gives the key's holder, who has one of the roles or is an administrator."""
 
     async def check(request: Request, service: TheService, _: Any = _documents_bearer) -> Holder:
-        return service.state.keys.identify(bearer(request.scope)).require(*roles)
+        return service.state.keys.admit(bearer(request.scope), *roles)
 
     return Depends(check)
 
@@ -98,6 +98,14 @@ def refusal(service: Service, error: RingfenceError) -> Problem:
     problem = Problem.of(error)
     service.metrics.refusals.labels(problem.status).inc()
     return problem
+
+
+def refuse(service: Service, error: RingfenceError) -> Response:
+    problem = refusal(service, error)
+    response = reply(problem, problem.status)
+    if isinstance(error, TooOftenError):
+        response.headers["Retry-After"] = str(error.wait)
+    return response
 
 
 def documented(answer: Any, body: Any = None, *, media: str = "application/json") -> dict[str, Any]:

@@ -20,6 +20,7 @@ from ringfence.service.api.common import (
     read_body,
     read_json,
     refusal,
+    refuse,
     reply,
 )
 from ringfence.service.cards import without_long_numbers
@@ -63,13 +64,12 @@ async def decide(
 async def _decide(service: Service, scope: Scope, receive: Receive) -> Response:
     started = time.perf_counter()
     try:
-        holder = service.state.keys.identify(bearer(scope)).require("scorer")
+        holder = service.state.keys.admit(bearer(scope), "scorer")
         record = read_record(await read_body(receive))
         key = header(scope, b"idempotency-key").decode("latin-1")
         answer = await service.decide(service.accept(record, holder.name, key))
     except RingfenceError as error:
-        problem = refusal(service, error)
-        return reply(problem, problem.status)
+        return refuse(service, error)
     service.metrics.seconds.observe(time.perf_counter() - started)
     return reply(answer)
 
@@ -86,6 +86,7 @@ async def decide_batch(
     rows = await read_json(request, list[msgspec.Raw], limits.BATCH_BYTES, remedy=remedy)
     if len(rows) > limits.BATCH_ROWS:
         raise TooLargeError(f"A batch may have {limits.BATCH_ROWS} payments. Split it.")
+    service.state.keys.charge(holder, len(rows[1:]))
 
     def accept(index: int, row: msgspec.Raw) -> Payment | RingfenceError:
         key = idempotency_key and f"{idempotency_key}:{index}"
@@ -123,8 +124,9 @@ async def list_engines(service: TheService, _: AnyHolder) -> Response:
 async def try_engine(name: str, request: Request, service: TheService, _: AnyHolder) -> Response:
     """Ask one engine. The payment sees history, but is not stored and does not become history."""
     sent, state = read_record(await read_body(request.receive)), service.state
-    record = state.release.live.agreed(sent)
-    results = state.release.live.decider.engines.assess(record, state.history.peek(record))
+    decider, record = state.release.live.decider, state.release.live.agreed(sent)
+    decider.quantities.check(record)
+    results = decider.engines.assess(record, state.history.peek(record))
     if name not in results:
         raise NotFoundError(f"There is no such engine. The choices are {', '.join(results)}.")
     return reply(without_long_numbers(msgspec.json.encode(results[name])))

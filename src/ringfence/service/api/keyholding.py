@@ -13,7 +13,7 @@ from ringfence.service.api.common import (
     read_json,
     reply,
 )
-from ringfence.service.keys import VARIABLE, Holder, KeyChange, Role
+from ringfence.service.keys import VARIABLE, Holder, KeyChange, Rate, Role
 from ringfence.service.problems import ConflictError, NotFoundError
 
 router = APIRouter(prefix="/v1", tags=["Keys"])
@@ -22,9 +22,10 @@ router = APIRouter(prefix="/v1", tags=["Keys"])
 class NewKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.@ -]{0,63}$")]
     role: Role
+    rate: Rate | None = None
 
 
-class IssuedKey(Holder, frozen=True):
+class IssuedKey(Holder, frozen=True, kw_only=True):
     key: str
 
 
@@ -36,7 +37,7 @@ async def who_am_i(holder: AnyHolder) -> Response:
 
 @router.get("/keys", **documented(list[Holder]))
 async def list_keys(service: TheService, _: Administrator) -> Response:
-    """The keys' names and roles."""
+    """The keys' names, roles and rates."""
     return reply(list(service.state.keys.holders.values()))
 
 
@@ -48,9 +49,9 @@ async def issue_key(request: Request, service: TheService, holder: Administrator
     async with service.journal.turn() as state:
         if name in state.keys.holders:
             raise ConflictError("A key has this name already. Revoke it, or choose another name.")
-        key, change = state.keys.issue(Holder(name, wanted.role))
+        key, change = state.keys.issue(Holder(name, wanted.role, wanted.rate))
         await service.journal.change_key(change, holder.name)
-    return reply(IssuedKey(name, wanted.role, key))
+    return reply(IssuedKey(name, wanted.role, wanted.rate, key=key))
 
 
 @router.delete("/keys/{name}", **documented(Holder))

@@ -6,8 +6,8 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
+from ringfence.data.decoding import decode
 from ringfence.decide.engines import Engines
-from ringfence.errors import RingfenceError
 from ringfence.models.file import LARGEST_FILE
 from ringfence.models.model import Model
 from ringfence.service import limits, replay, rollout
@@ -47,11 +47,8 @@ async def upload_model(request: Request, service: TheService, _: Administrator) 
 @router.post("/files/engines", **documented(Uploaded, str, media="text/plain"))
 async def upload_engines(request: Request, service: TheService, _: Administrator) -> Response:
     """Check and store an engine file. It does not go live."""
-    try:
-        engines = Engines.from_toml((await read_body(request.receive)).decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise RingfenceError("The engine file is not UTF-8 text. Save it as UTF-8.") from None
-    return reply(Uploaded(await rollout.upload(service, engines)))
+    text = decode(await read_body(request.receive))[0]
+    return reply(Uploaded(await rollout.upload(service, Engines.from_toml(text))))
 
 
 @router.post("/backtests", **documented(replay.Backtest, Candidate))

@@ -8,7 +8,7 @@ import msgspec
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from ringfence.errors import RingfenceError
-from ringfence.service.api.common import TheService, bearer, refusal, reply
+from ringfence.service.api.common import TheService, bearer, refusal, refuse
 from ringfence.service.feed import TOPICS, Reader
 from ringfence.service.keys import Holder
 from ringfence.service.payments import read_record
@@ -37,8 +37,7 @@ async def stream(socket: WebSocket, service: TheService, topics: str | None = No
             finally:
                 await cancel(feeding)
     except RingfenceError as error:
-        problem = refusal(service, error)
-        await socket.send_denial_response(reply(problem, problem.status))
+        await socket.send_denial_response(refuse(service, error))
 
 
 def _offered_key(protocols: list[str]) -> bytes:
@@ -74,7 +73,7 @@ async def _answer(socket: WebSocket, service: Service, key: bytes) -> None:
     with suppress(WebSocketDisconnect, RuntimeError):
         while (message := await socket.receive())["type"] == "websocket.receive":
             try:
-                holder = service.state.keys.identify(key).require("scorer")
+                holder = service.state.keys.admit(key, "scorer")
                 record = read_record(message.get("text") or message.get("bytes") or b"")
                 kind, answer = "answer", await service.decide(service.accept(record, holder.name))
             except RingfenceError as error:

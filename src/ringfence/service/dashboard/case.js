@@ -45,7 +45,13 @@ function modelBox({ model, decided_by }) {
       h("span.soft", `Risk ${model.risk}, probability ${percent(model.probability, 1)}`),
     ),
     meters(model.reasons.map(effect)),
+    model.scorecard && cardScore(model.scorecard),
   );
+}
+
+function cardScore({ points, reason_codes }) {
+  const lost = (r) => [r.code, `${r.field}: ${r.points_lost} points below its best`];
+  return facts([["Points", points.toString()], ...reason_codes.map(lost)]);
 }
 
 function verdictButtons(id, done) {

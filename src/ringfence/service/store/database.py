@@ -1,40 +1,22 @@
-"""Connections to the store. All that differs between SQLite and PostgreSQL is in this file."""
+"""Connections to the store."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import alembic.command
 import alembic.config
 import alembic.util
-import filelock
 import sqlalchemy as sa
 
 from ringfence.errors import RingfenceError
 from ringfence.service.problems import UnavailableError
+from ringfence.service.store.backends import Sqlite, backend_at
 from ringfence.service.store.tables import properties
 from ringfence.service.vault import VARIABLE, Vault
 
 Result = TypeVar("Result")
-
-_ADVISORY_LOCK = int.from_bytes(b"ringfenc")
-_PRAGMAS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",  # a commit survives a power cut
-    "fullfsync = ON",  # on macOS too
-    "wal_autocheckpoint = 16000",  # by then `tidy` has done most of the copying
-    "cache_size = -16000",
-)
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "3",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "5",
-    "client_encoding": "utf8",
-    # The server's own probes free the lock of a Ringfence whose host has vanished.
-    "options": "-c synchronous_commit=on -c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5",
-}
 
 
 class DuplicateError(UnavailableError):
@@ -45,41 +27,21 @@ class Database:
     """Any thread may read. One thread at a time may write, and only in one process."""
 
     def __init__(self, location: str) -> None:
-        url = _parse(location)
-        self._file = Path(url.database or "") if url.drivername == "sqlite" else None
-        self.is_local = self._file is not None
-        self.name = str(self._file or f"{url.database} (PostgreSQL)")
-        self._secret_file = Path(f"{self._file or 'ringfence'}.secret")
-        self._file_lock = filelock.FileLock(f"{self._file}.lock", mode=0o600, thread_local=False)
+        self._backend = backend = backend_at(location)
+        self.engine, self.name = backend.engine, backend.name
+        self.is_local = isinstance(backend, Sqlite)
         self._writer: sa.Connection | None = None
-        try:
-            self.engine = sa.create_engine(url, hide_parameters=True, pool_pre_ping=not self._file)
-        except ImportError:
-            raise RingfenceError(
-                "PostgreSQL needs its driver. In the checkout, run: pip install '.[postgres]'"
-            ) from None
-        if self._file:
-            sa.event.listen(self.engine, "connect", _set_pragmas)
 
     def open(self) -> Vault:
         """Become the store's only writer, bring its tables up to date, and fetch its secret."""
-        if self._file:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                self._file_lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise self._in_use() from None
-            if not self._file.exists():
-                self._file.touch(mode=0o600)
         with self._explaining(), self.writing() as connection:
-            if self._file:  # Python's driver opens no transaction for CREATE TABLE by itself
-                connection.exec_driver_sql("BEGIN")
+            self._backend.before_migrating(connection)
             self._migrate(connection)
             return self._vault(connection, create=True)
 
     def open_to_read(self) -> Vault:
-        if self._file and not self._file.is_file():
-            raise RingfenceError(f"There is no store at {self._file}. Check --db.")
+        if not self._backend.exists():
+            raise RingfenceError(f"There is no store at {self.name}. Check --db.")
         with self._explaining(), self.reading() as connection:
             return self._vault(connection, create=False)
 
@@ -90,8 +52,7 @@ class Database:
 
     def close(self) -> None:
         self._drop_writer()
-        self.engine.dispose()
-        self._file_lock.release()
+        self._backend.close()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -124,14 +85,13 @@ class Database:
             raise _unavailable() from error
 
     def _connect_writer(self) -> sa.Connection:
-        self._writer = writer = self.engine.connect()
-        if not self._file:  # the lock lasts as long as this connection
-            granted = writer.scalar(sa.select(sa.func.pg_try_advisory_lock(_ADVISORY_LOCK)))
-            writer.commit()
-            if not granted:
-                self._drop_writer()
-                raise self._in_use()
-        return writer
+        self._writer = self._backend.connect_writer()
+        if self._writer is None:
+            raise UnavailableError(
+                f"Another Ringfence server is using the store {self.name}, and two would each miss "
+                "the other's history. Stop it first, or give this one its own --db."
+            )
+        return self._writer
 
     def _drop_writer(self) -> None:
         if self._writer is not None:
@@ -150,15 +110,15 @@ class Database:
             ) from None
 
     def _vault(self, connection: sa.Connection, *, create: bool) -> Vault:
-        name = "secret_fingerprint"
+        name, secret_file = "secret_fingerprint", self._backend.secret_file
         known = connection.scalar(sa.select(properties.c.value).where(properties.c.name == name))
-        vault = Vault.load(self._secret_file, create=create and known is None)
+        vault = Vault.load(secret_file, create=create and known is None)
         if known is None and create:
             connection.execute(properties.insert().values(name=name, value=vault.fingerprint))
         elif known != vault.fingerprint:
             raise RingfenceError(
                 f"The store {self.name} was made with another secret. Set {VARIABLE} to that one, "
-                f"or put its file back at {self._secret_file}."
+                f"or put its file back at {secret_file}."
             )
         return vault
 
@@ -174,12 +134,6 @@ class Database:
                 f"Cannot open the store {self.name}: {cause_of(error)}. Check --db."
             ) from None
 
-    def _in_use(self) -> UnavailableError:
-        return UnavailableError(
-            f"Another Ringfence server is using the store {self.name}, and two would each miss "
-            "the other's history. Stop it first, or give this one its own --db."
-        )
-
 
 def cause_of(error: BaseException) -> str:
     cause = error.__cause__ or error
@@ -190,26 +144,3 @@ def _unavailable() -> UnavailableError:
     return UnavailableError(
         "The store cannot be reached or written. Send the request again shortly, with the same id."
     )
-
-
-def _parse(location: str) -> sa.URL:
-    if "://" in location:
-        try:
-            url = sa.make_url(location)
-        except (sa.exc.ArgumentError, ValueError):
-            url = sa.URL.create("unreadable")
-        if url.get_backend_name() in ("postgres", "postgresql"):
-            return url.set(
-                drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | {**url.query}
-            )
-        location = url.database or "" if url.get_backend_name() == "sqlite" else ""
-    if location in ("", ":memory:"):
-        raise RingfenceError(
-            "--db takes a file's path, or a URL such as postgresql://user@host/db."
-        )
-    return sa.URL.create("sqlite", database=str(Path(location).resolve()))
-
-
-def _set_pragmas(connection: Any, _: object) -> None:
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")

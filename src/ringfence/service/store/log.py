@@ -130,8 +130,11 @@ def _compiled_insert(table: sa.Table, dialect: sa.Dialect) -> tuple[str, Callabl
 
 
 def find(connection: sa.Connection, column: str, values: Sequence[Any]) -> list[Stored]:
-    query = select_decisions.where(decisions.c[column].in_(values))
-    return [Stored(*row) for row in connection.execute(query)]
+    """A page at a time, since SQLite before 3.32 takes only 999 parameters."""
+    starts = range(0, len(values), _PAGE)
+    conditions = (decisions.c[column].in_(values[start : start + _PAGE]) for start in starts)
+    queries = map(select_decisions.where, conditions)
+    return [Stored(*row) for query in queries for row in connection.execute(query)]
 
 
 def events_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Event]:
