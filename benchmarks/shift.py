@@ -23,7 +23,7 @@ from ringfence.workflows.shift.report import ShiftReport
 SEEDS = range(3)
 MODES = {"exact": True, "private": False}
 PAPER_ROWS, PAPER_COLUMNS = 590_000, 103
-SMALL_BANK = 2000
+SECOND_BANKS = (None, 2000, 500)  # its rows, or else half of them
 
 
 class Case(NamedTuple):
@@ -79,7 +79,8 @@ def _test(case: Case, banks: list[pl.DataFrame], seed: int, *, exact: bool) -> S
 
 
 def _settings() -> Iterator[tuple[str, int | None, bool]]:
-    for size, n_second in (("halves", None), (f"{SMALL_BANK:,} rows beside the rest", SMALL_BANK)):
+    for n_second in SECOND_BANKS:
+        size = f"{n_second:,} rows beside the rest" if n_second else "halves"
         for mode, exact in MODES.items():
             yield f"{size}, {mode}", n_second, exact
 
