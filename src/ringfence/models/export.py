@@ -15,7 +15,6 @@ from ringfence.models.blend import Blend
 from ringfence.models.forest import Forest
 from ringfence.models.model import Model
 from ringfence.models.trees import LEAF, Trees
-from ringfence.models.trees_shapley import subtree_sums
 
 _NO_PARENT = 2**31 - 1
 _LOWEST = float(np.finfo(np.float32).min)
@@ -92,8 +91,7 @@ def _ordinary(trees: Trees) -> list[_Node]:
             "This model is a random forest, which averages probabilities, and XGBoost's format "
             "only adds up log-odds. Score it with `ringfence score`, or export boosted trees."
         )
-    leaves = trees.by_node(trees.leaves * trees.scale)
-    covers = subtree_sums(trees.lefts, trees.by_node(trees.covers))
+    leaves, covers = trees.by_node(trees.leaves * trees.scale), trees.node_covers
 
     def under(node: int) -> _Node:
         if (feature := trees.features.item(node)) == LEAF:

@@ -14,8 +14,8 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.models.additive import FEW_ROWS
-from ringfence.models.trees_shapley import Paths, add_shapley_values
-from ringfence.models.trees_walk import Steps, sum_blocks, sum_rows
+from ringfence.models.trees_shapley import Paths, add_shapley_values, subtree_sums
+from ringfence.models.trees_walk import Steps, sum_blocks, sum_rows, worth_sweeping
 
 LEAF = -1
 DEEPEST = 128
@@ -91,6 +91,10 @@ class Trees(msgspec.Struct, frozen=True, kw_only=True, tag="trees", eq=False, di
         children = np.repeat(np.arange(len(sizes)), sizes) + 2 * np.cumsum(is_split) - 1
         return np.where(is_split, children, np.arange(len(is_split)))
 
+    @cached_property
+    def node_covers(self) -> np.ndarray:
+        return subtree_sums(self.lefts, self.by_node(self.covers))
+
     def by_node(self, of_leaves: np.ndarray) -> np.ndarray:
         """One float64 for each node, and 0 at the splits."""
         values = np.zeros(len(self.features))
@@ -112,6 +116,7 @@ class Trees(msgspec.Struct, frozen=True, kw_only=True, tag="trees", eq=False, di
         is_leaf = self.features == LEAF
         readings = 2 * self.features.astype(np.int64) + self.gaps_go_right
         read, columns = np.unique(readings.clip(0), return_inverse=True)
+        swept = worth_sweeping(self.starts, ~is_leaf, self.node_covers)
         return Steps(
             self.starts.astype(np.uint32),
             self.lefts.astype(np.uint32),
@@ -122,8 +127,10 @@ class Trees(msgspec.Struct, frozen=True, kw_only=True, tag="trees", eq=False, di
             self.by_node(self.leaves),
             (read // 2).astype(np.uint32),
             np.where(read % 2, np.inf, -np.inf).astype(np.float32),
+            swept.astype(np.uint32),
+            np.searchsorted(swept, self.starts),
         )
 
     @cached_property
     def _paths(self) -> Paths:
-        return Paths.of(self._steps, self.features, self.by_node(self.covers))
+        return Paths.of(self._steps, self.features, self.node_covers)

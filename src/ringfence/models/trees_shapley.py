@@ -29,7 +29,6 @@ class Paths(NamedTuple):
 
     @classmethod
     def of(cls, steps: Steps, features: np.ndarray, covers: np.ndarray) -> "Paths":
-        covers = subtree_sums(steps.lefts, covers)
         earlier, shares, most_features = _trace(steps, features, covers)
         points, weights = np.polynomial.legendre.leggauss(most_features // 2 + 1)
         roots = steps.starts[:-1]

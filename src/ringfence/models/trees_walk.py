@@ -8,7 +8,8 @@ from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.kernels import kernel
 
 _BLOCK = 256  # rows whose columns stay in the cache while every tree reads them
-_MOST_SWEPT = 63  # splits; further down, too few rows pass each for vectors to pay
+_FEW_SPLITS = 40  # sweeping this many costs less than finding the rows that need them
+_BUSY = 0.03  # the share of rows from which vectors over all rows beat a step for each
 
 
 class Steps(NamedTuple):
@@ -27,6 +28,15 @@ class Steps(NamedTuple):
     values: np.ndarray  # (n_nodes,) float64
     sources: np.ndarray  # (n_columns,) uint32 features
     fills: np.ndarray  # (n_columns,) float32
+    swept: np.ndarray  # uint32: the splits that are put to all rows at once, in rising order
+    swept_starts: np.ndarray  # (n_trees + 1,) each tree's first
+
+
+def worth_sweeping(starts: np.ndarray, is_split: np.ndarray, covers: np.ndarray) -> np.ndarray:
+    """The splits of small trees, and the busy ones of the others."""
+    sizes = np.diff(starts)
+    fewest_rows = np.where(sizes // 2 > _FEW_SPLITS, _BUSY * covers[starts[:-1]], 0)
+    return np.flatnonzero(is_split & (covers >= np.repeat(fewest_rows, sizes)))
 
 
 @kernel
@@ -78,7 +88,10 @@ def sum_blocks(steps: Steps, x: np.ndarray, first: int, last: int) -> np.ndarray
             for row in range(len(sums)):
                 tile[column, row] = fill if np.isnan(cells[row]) else cells[row]
         for tree in range(len(starts) - 1):
-            if not _sweep(steps, tile, starts[tree], starts[tree + 1], nodes):
+            swept = steps.swept[steps.swept_starts[tree] : steps.swept_starts[tree + 1]]
+            nodes[:] = starts[tree]
+            _sweep(steps, tile, swept, nodes)
+            if 2 * len(swept) + 1 < starts[tree + 1] - starts[tree]:
                 _walk(steps, tile, nodes, moving)
             for row in range(len(sums)):
                 sums[row] += values[nodes[row]]
@@ -86,37 +99,31 @@ def sum_blocks(steps: Steps, x: np.ndarray, first: int, last: int) -> np.ndarray
 
 
 @kernel
-def _sweep(steps: Steps, tile: np.ndarray, root: int, end: int, nodes: np.ndarray) -> bool:
-    """Put a tree's top splits to all rows at once. True if that was all of its splits."""
+def _sweep(steps: Steps, tile: np.ndarray, swept: np.ndarray, nodes: np.ndarray) -> None:
+    """Put each of the splits to all rows, and move those that have come to it."""
     lefts, columns, thresholds, chosen_by, sets = steps[1:6]
-    nodes[:] = root
-    n_swept = 0
-    for node in range(root, end):
-        here, left, column = np.uint32(node), lefts[node], columns[node]
-        if left == here:
-            continue
-        if (n_swept := n_swept + 1) > _MOST_SWEPT:
-            return False
+    for node in swept:
+        left, column = lefts[node], columns[node]
         # Products, as a choice would compile to masked stores, which are four times as slow.
-        way, threshold, chosen = np.uint32(left - here), thresholds[node], chosen_by[node]
+        way, threshold, chosen = np.uint32(left - node), thresholds[node], chosen_by[node]
         if chosen >= 0:
             for row in range(len(nodes)):
                 right = np.uint32(_in_set(sets, chosen, tile[column, row]))
-                nodes[row] += np.uint32(nodes[row] == here) * np.uint32(way + right)
+                nodes[row] += np.uint32(nodes[row] == node) * np.uint32(way + right)
         else:
             for row in range(len(nodes)):
                 right = np.uint32(tile[column, row] >= threshold)
-                nodes[row] += np.uint32(nodes[row] == here) * np.uint32(way + right)
-    return True
+                nodes[row] += np.uint32(nodes[row] == node) * np.uint32(way + right)
 
 
 @kernel
 def _walk(steps: Steps, tile: np.ndarray, nodes: np.ndarray, moving: np.ndarray) -> None:
     """Take rows to their leaves a level at a time, so that no step waits for the one before."""
     lefts, columns, thresholds, chosen_by, sets = steps[1:6]
-    n_moving = len(nodes)
-    for at in range(n_moving):
-        moving[at] = at
+    n_moving = 0
+    for at in range(len(nodes)):
+        moving[np.uint32(n_moving)] = at
+        n_moving += lefts[nodes[at]] != nodes[at]
     while n_moving:
         n_before, n_moving = n_moving, 0
         for at in range(n_before):
