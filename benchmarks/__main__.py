@@ -11,6 +11,7 @@ for name in (
     "engines",
     "service",
     "consortium",
+    "shift",
     "attacks",
     "inversion",
     "neural",
