@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from ringfence.data.splitting import split
     from ringfence.errors import RingfenceError
     from ringfence.models.model import Model, load
+    from ringfence.service.commands import serve, verify
     from ringfence.workflows.compare.run import Comparison, compare
     from ringfence.workflows.evaluate import evaluate
     from ringfence.workflows.export import export
@@ -29,9 +30,11 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "serve",
     "shift",
     "split",
     "train",
+    "verify",
 ]
 
 # Each name is imported when first used, so that `ringfence --help` does not wait for Numba.
@@ -47,9 +50,11 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "load": "models.model",
+    "serve": "service.commands",
     "shift": "workflows.shift.run",
     "split": "data.splitting",
     "train": "workflows.train",
+    "verify": "service.commands",
 }
 
 
