@@ -31,22 +31,22 @@ IDS = ("payment_id", "account", "counterparty")
 
 def growth() -> Lines:
     """Trees on each row's own columns."""
-    yield from measure((3_000_000, 30_000_000), "--ignore bank,scenario,account,counterparty")
+    yield from measure((3_000_000, 30_000_000), ["bank", "scenario", "account", "counterparty"])
 
 
 def history() -> Lines:
     """With all history features too, which take three more shuffles."""
-    roles = "--ignore bank,scenario --account account --counterparty counterparty --label-delay 7d"
-    yield from measure((300_000, 3_000_000), roles)
+    roles = "--account account --counterparty counterparty --label-delay 7d"
+    yield from measure((300_000, 3_000_000), ["bank", "scenario"], roles)
 
 
-def measure(sizes: tuple[int, ...], roles: str) -> Lines:
+def measure(sizes: tuple[int, ...], left_out: list[str], roles: str = "") -> Lines:
     if chosen := os.environ.get("RINGFENCE_SPARK_ROWS"):
         sizes = tuple(map(int, chosen.split(",")))
     seconds: dict[str, list[float]] = {"train": [], "score": []}
     for n_rows in sizes:
         with TemporaryDirectory() as folder:
-            write_table(Path(folder, "bank"), n_rows)
+            write_table(Path(folder, "bank"), n_rows, left_out)
             for command, line in (
                 ("train", f"bank --out run {TRAIN} {roles}"),
                 ("score", "run/bank.model bank --out scores.parquet"),
@@ -61,18 +61,19 @@ def measure(sizes: tuple[int, ...], roles: str) -> Lines:
         yield f"{command}, {sizes[-1] / sizes[0]:.0f} times the rows", times
 
 
-def write_table(folder: Path, n_rows: int) -> None:
+def write_table(folder: Path, n_rows: int, left_out: list[str]) -> None:
     folder.mkdir()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        list(pool.map(partial(write_file, folder, n_rows), range(0, n_rows, ROWS_IN_A_FILE)))
+        write = partial(write_file, folder, n_rows, left_out)
+        list(pool.map(write, range(0, n_rows, ROWS_IN_A_FILE)))
 
 
-def write_file(folder: Path, n_rows: int, first: int) -> None:
+def write_file(folder: Path, n_rows: int, left_out: list[str], first: int) -> None:
     """Each file is a town of its own, with its own accounts and shops."""
     town = first // ROWS_IN_A_FILE
     frame = simulate(n_payments=min(ROWS_IN_A_FILE, n_rows - first), seed=town)
     named = (pl.format(f"{town}-{{}}", name).alias(name) for name in IDS)
-    frame.with_columns(*named).write_parquet(folder / f"part-{town:04}.parquet")
+    frame.with_columns(*named).drop(left_out).write_parquet(folder / f"part-{town:04}.parquet")
 
 
 def run(line: str, folder: str) -> tuple[float, Counter[str]]:

@@ -77,3 +77,14 @@ def test_numbers_that_partitions_would_read_in_different_ways_are_refused(spark,
     with pytest.raises(RingfenceError, match="Column 'x' has decimal commas"):
         score(model, parts, out=tmp_path / "a.csv", spark=spark)
     assert not (tmp_path / "a.csv").exists()
+
+
+def test_a_mapping_is_applied_on_the_workers(spark, folder, tmp_path):
+    mapping = {"x": {"column": "own_x"}, "ref": {"column": "own_ref"}}
+    model = ringfence.load(folder / "bank.model").with_mapping(mapping)
+    frame = pl.read_parquet(folder / "parts").rename({"x": "own_x", "ref": "own_ref"})
+    out = tmp_path / "scores.csv"
+    score(model, frame, out=out.as_uri(), spark=spark)
+    found, expected = pl.read_csv(out / "*.csv"), model.score_table(frame)
+    assert found["own_ref"].equals("'" + expected["own_ref"])
+    assert found["probability"].equals(expected["probability"])

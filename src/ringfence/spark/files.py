@@ -23,6 +23,7 @@ from pyspark.sql import functions as sql
 
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
+from ringfence.spark.shuffling import pack
 from ringfence.spark.text import FORMATS, LargeText
 
 WHOLE_FILE_BYTES = 32 * 2**20
@@ -44,7 +45,7 @@ class Place(NamedTuple):
     number: int  # within that share
 
 
-Placed = tuple[Place, pl.DataFrame]
+Placed = tuple[Place, bytes]  # the block is packed
 
 
 class File(NamedTuple):
@@ -138,7 +139,7 @@ def _parse(uri: str, content: bytes) -> Iterator[Placed]:
             raise RingfenceError(str(error).replace(str(copy), name)) from None
     n_rows = max(int(_BLOCK_BYTES * frame.height / (frame.estimated_size() + 1)), 1)
     for number, first in enumerate(range(0, max(frame.height, 1), n_rows)):
-        yield Place(name, 0, number), frame.slice(first, n_rows)
+        yield Place(name, 0, number), pack(frame.slice(first, n_rows))
 
 
 def scratch_folder() -> Path:
@@ -201,20 +202,20 @@ def _blocks(
     if repeated := [name for name, n in Counter(frame.columns).items() if n > 1]:
         raise RingfenceError(f"Two columns are named '{repeated[0]}'. Rename or remove one.")
 
-    def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def packing(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for (file, offset), runs in groupby(_runs(batches), key=lambda run: run[0]):
             for number, block in enumerate(_gathered(rows for _, rows in runs)):
                 place = Place(names[file], offset, number)
-                packed = parse(place, block.rename(real_names)).serialize()
+                packed = pack(parse(place, block.rename(real_names)))
                 yield pa.RecordBatch.from_pylist([place._asdict() | {"block": packed}])
 
     marked = frame.select(cells, code.alias(_FILE), start.alias(_START))
     # mapInArrow would take a dot in a name for a path.
     real_names = {f"c{at}": name for at, name in enumerate(marked.columns[:-2])}
     packed = marked.toDF(*real_names, _FILE, _START).mapInArrow(
-        pack, "file string, start long, number long, block binary"
+        packing, "file string, start long, number long, block binary"
     )
-    return packed.rdd.map(lambda row: (Place(*row[:3]), pl.DataFrame.deserialize(bytes(row[3]))))
+    return packed.rdd.map(lambda row: (Place(*row[:3]), bytes(row[3])))
 
 
 def _runs(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pl.DataFrame]]:

@@ -28,7 +28,7 @@ from ringfence.spark.checks import require_no_graph, require_one_style
 from ringfence.spark.history import Patch, apply_patches, history_patches, payments_of
 from ringfence.spark.inference import glimpse, schema_of
 from ringfence.spark.session import plain_errors
-from ringfence.spark.shuffling import count_partitions, dealt, gathered
+from ringfence.spark.shuffling import count_partitions, dealt, gathered, pack, unpack
 from ringfence.spark.table import Block, Table
 
 _CELLS_IN_A_PARTITION = 2**24
@@ -88,9 +88,10 @@ def _prepared(table: Table, schema: Schema) -> RDD[tuple[Rows, FileSummary]]:
     return gathered(at_home + patches, n_parts).map(partial(_patched, schema=schema))
 
 
-def _deal(block: Block, schema: Schema, n_parts: int) -> Iterator[tuple[int, pl.DataFrame]]:
+def _deal(block: Block, schema: Schema, n_parts: int) -> Iterator[tuple[int, bytes]]:
     homes = block.read(partial(_home_hashes, schema=schema)) % np.uint64(n_parts)
-    return dealt(block.frame.with_columns(pl.Series(_POSITION, block.positions)), homes)
+    numbered = block.frame.with_columns(pl.Series(_POSITION, block.positions))
+    return ((home, pack(piece)) for home, piece in dealt(numbered, homes))
 
 
 def _home_hashes(frame: pl.DataFrame, schema: Schema) -> np.ndarray:
@@ -105,10 +106,10 @@ def _home_hashes(frame: pl.DataFrame, schema: Schema) -> np.ndarray:
     return np.where(hashes, hashes, row_keys(encode_cells(frame, schema)[0], own, []))
 
 
-def _joined(pieces: list[pl.DataFrame], columns: pl.DataFrame) -> _Share:
-    if not pieces:
+def _joined(packed: list[bytes], columns: pl.DataFrame) -> _Share:
+    if not packed:
         return _Share(columns, np.empty(0, np.int64))
-    pieces.sort(key=lambda piece: piece[_POSITION][0])
+    pieces = sorted(map(unpack, packed), key=lambda piece: piece[_POSITION][0])
     frame = pl.concat(pieces, how="vertical_relaxed", rechunk=True)
     return _Share(frame.drop(_POSITION), frame[_POSITION].to_numpy())
 

@@ -21,17 +21,8 @@ _mapped: dict[str, np.ndarray] = {}
 
 
 class Ticket(NamedTuple):
-    outline: bytes  # the object, with a `_Place` for each array
+    outline: bytes  # the object, with a place in a file for each array
     files: tuple[str, ...]
-
-
-class _Place(NamedTuple):
-    file: str
-    offset: int
-    dtype: str
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    writeable: bool
 
 
 def put(thing: object, folder: Path, earlier: Ticket | None = None) -> Ticket:
@@ -56,13 +47,21 @@ def take(ticket: Ticket) -> Any:
         if file not in _mapped:
             with Path(file).open("r+b") as opened:
                 _mapped[file] = np.frombuffer(mmap.mmap(opened.fileno(), 0), np.uint8)
-    return _Unpacker(ticket.outline).load()
+    return pickle.loads(ticket.outline)
 
 
 def forget_removed() -> None:
     """A removed file takes up room for as long as any process has it mapped."""
     for file in [file for file in _mapped if not Path(file).exists()]:
         del _mapped[file]
+
+
+def _view(
+    file: str, offset: int, dtype: str, shape: tuple, strides: tuple, writeable: bool
+) -> np.ndarray:
+    array: np.ndarray = np.ndarray(shape, dtype, _mapped[file], offset, strides)
+    array.flags.writeable = writeable
+    return array
 
 
 def _address(array: np.ndarray) -> int:
@@ -77,13 +76,13 @@ class _Packer(pickle.Pickler):
         self.new: dict[int, tuple[int, np.ndarray]] = {}  # offset and memory, by its id
         self.used: set[str] = set()
 
-    def persistent_id(self, thing: object) -> tuple | None:
+    def reducer_override(self, thing: object) -> Any:
         if type(thing) is not np.ndarray or not thing.size or thing.dtype.kind not in "biuf":
-            return None
+            return NotImplemented
         file, offset, array = self._find(thing) or self._add(thing)
         self.used.add(file)
         layout = array.dtype.str, array.shape, array.strides
-        return tuple(_Place(file, offset, *layout, thing.flags.writeable))
+        return _view, (file, offset, *layout, thing.flags.writeable)
 
     def _find(self, array: np.ndarray) -> tuple[str, int, np.ndarray] | None:
         address = _address(array)
@@ -101,14 +100,3 @@ class _Packer(pickle.Pickler):
             self.new[id(memory)] = self._size, memory
             self._size += -(-memory.nbytes // _ALIGNMENT) * _ALIGNMENT
         return self._file, self.new[id(memory)][0] + _address(array) - _address(memory), array
-
-
-class _Unpacker(pickle.Unpickler):
-    def __init__(self, outline: bytes) -> None:
-        super().__init__(io.BytesIO(outline))
-
-    def persistent_load(self, place: tuple) -> np.ndarray:
-        file, offset, dtype, shape, strides, writeable = _Place(*place)
-        array: np.ndarray = np.ndarray(shape, dtype, _mapped[file], offset, strides)
-        array.flags.writeable = writeable
-        return array

@@ -19,6 +19,7 @@ from ringfence.data.roles import fold
 from ringfence.errors import RingfenceError
 from ringfence.spark.files import Place, Placed, read_files, read_frame
 from ringfence.spark.session import plain_errors
+from ringfence.spark.shuffling import pack, unpack
 
 Result = TypeVar("Result")
 
@@ -83,7 +84,7 @@ def open_table(spark: SparkSession, source: Any) -> Table:
     """Read a file, a folder, a pattern or a frame once, and keep it on the workers' disks."""
     with plain_errors():
         placed = _placed(spark, source)
-        shapes = placed.map(lambda pair: (pair[0], pair[1].height, pair[1].clear())).collect()
+        shapes = placed.map(_shape).collect()
     shapes.sort(key=lambda shape: shape[0])
     columns = _common_columns(shapes) if shapes else _columns_of_empty(spark, source)
     starts, in_file, n_rows, n_blocks = {}, dict[str, int](), 0, 0
@@ -93,7 +94,8 @@ def open_table(spark: SparkSession, source: Any) -> Table:
         in_file[place.file], n_rows = in_file.get(place.file, 0) + height, n_rows + height
 
     def numbered(pairs: Iterable[Placed]) -> Iterator[Block]:
-        for place, frame in pairs:
+        for place, packed in pairs:
+            frame = unpack(packed)
             number, first, first_in_file, height = starts.get(place, (0, 0, 0, -1))
             if height != frame.height:
                 raise RingfenceError(f"{place.file} changed while it was in use. Start again.")
@@ -122,9 +124,18 @@ def _placed(spark: SparkSession, source: Any) -> RDD[Placed]:
         placed.localCheckpoint()
         return placed
     frame = as_frame(source)
+    if objects := frame.select(pl.col(pl.Object)).columns:
+        raise RingfenceError(f"Spark cannot carry the Python objects in '{objects[0]}'. Drop it.")
     firsts = range(0, max(frame.height, 1), _ROWS_SENT_AT_ONCE)
-    pairs = [(Place("The frame", at, 0), frame.slice(at, _ROWS_SENT_AT_ONCE)) for at in firsts]
+    pairs = [
+        (Place("The frame", at, 0), pack(frame.slice(at, _ROWS_SENT_AT_ONCE))) for at in firsts
+    ]
     return spark.sparkContext.parallelize(pairs, len(pairs))
+
+
+def _shape(placed: Placed) -> tuple[Place, int, pl.DataFrame]:
+    block = pl.scan_ipc(placed[1])  # which unpacks no cells
+    return placed[0], block.select(pl.len()).collect().item(), block.clear().collect()
 
 
 def _columns_of_empty(spark: SparkSession, source: Any) -> pl.DataFrame:

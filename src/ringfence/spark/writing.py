@@ -13,6 +13,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from ringfence.data.writing import check_writable, defused, require_distinct
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
+from ringfence.spark.shuffling import pack, unpack
 
 
 def require_writable(out: str) -> None:
@@ -84,12 +85,12 @@ def _write_folder(
     schema = from_arrow_schema(fitting(headings).schema, prefer_timestamp_ntz=True)
     expected = to_arrow_schema(schema, timezone="UTC")
 
-    def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def unpacking(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for packed in (cell for batch in batches for cell in batch["block"].to_pylist()):
-            yield from fitting(pl.DataFrame.deserialize(packed)).cast(expected).to_batches()
+            yield from fitting(unpack(packed)).cast(expected).to_batches()
 
-    packed = spark.createDataFrame(blocks.map(lambda block: (block.serialize(),)), "block binary")
-    writer = packed.mapInArrow(unpack, schema).write
+    packed = spark.createDataFrame(blocks.map(lambda block: (pack(block),)), "block binary")
+    writer = packed.mapInArrow(unpacking, schema).write
     if is_csv:
         as_typed = {"ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
         writer.options(header=True, escape='"', **as_typed).csv(out)
