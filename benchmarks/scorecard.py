@@ -66,12 +66,18 @@ def ours(
 
 
 def theirs(train: pd.DataFrame, *, monotone: bool) -> Scorecard:
-    """Its defaults, which let a number rise, fall, peak or dip, or else only rise or fall."""
+    """Its defaults, which let a number rise, fall, peak or dip, or else only rise or fall.
+
+    Where a column has hundreds of values, the rare ones are pooled, or it would fit their noise.
+    """
     x = train.drop(columns=LABEL)
     numbers = list(x.select_dtypes("number"))
     trends = {name: {"monotonic_trend": "auto_asc_desc"} for name in numbers if monotone}
     categories = [name for name in x if name not in numbers]
-    bins = BinningProcess(list(x), categorical_variables=categories, binning_fit_params=trends)
+    pooled = {name: {"cat_cutoff": 0.01} for name in categories if x[name].nunique() > 100}
+    bins = BinningProcess(
+        list(x), categorical_variables=categories, binning_fit_params=trends | pooled
+    )
     card = Scorecard(
         bins,
         LogisticRegression(max_iter=1000),

@@ -54,6 +54,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     protection: Protection
     goal: Goal
     rounds: tuple[Round, ...] = ()
+    shifted: tuple[str, ...] | None = None  # with --drop-shifted, what the shared model lacks
     shared_weight: float = 1.0  # the shared model's part in the blend, from 0 to 1
 
     @property

@@ -142,6 +142,7 @@ def shared_model(shared: SharedFit, schema: Schema, plan: Plan) -> Model:
         protection=shared.protection,
         goal=plan.tuning.goal,
         rounds=shared.rounds,
+        shifted=shared.shift.dropped if shared.shift else None,
     )
     blend, threshold = shared.fitted
     contents = Contents(schema=schema, record=record, threshold=threshold, blend=blend)
@@ -162,6 +163,7 @@ def own_model(
         protection=shared.record.protection if shared else protection_of(terms),
         goal=plan.tuning.goal,
         rounds=shared.record.rounds if shared else (),
+        shifted=shared.record.shifted if shared else None,
         shared_weight=blended.shared_weight,
     )
     contents = Contents(

@@ -108,15 +108,14 @@ def build_report(
     ]
     mean = _mean_areas([areas for _, areas in measured])
     record = next(iter(models.values())).record
-    names = [feature.name for feature in intake.schema.features]
     return Report(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model=plan.model,
         versions=[model.version for model in (shared, *models.values()) if model],
         label=intake.schema.roles.label,
-        features=names,
+        features=[feature.name for feature in intake.schema.features],
         imbalance=plan.imbalance,
-        dropped=None if plan.shifted is None else [names[index] for index in plan.shifted],
+        dropped=None if record.shifted is None else list(record.shifted),
         protection=record.protection,
         basis=comparison.basis,
         held_out=comparison.held_out,

@@ -1,5 +1,6 @@
 """The terms that a logistic regression weighs, and the model that their weights make."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -11,13 +12,13 @@ from ringfence.federation.partition import Partition
 from ringfence.kernels import kernel
 from ringfence.learn.bins import bucket_curve
 from ringfence.learn.categories import commonest, count_buckets
+from ringfence.learn.logistic.block import NO_FLAG, Block, row_blocks
 from ringfence.learn.sketch import Sketch, sketch_numbers
 from ringfence.learn.training import Training
 from ringfence.models.additive import Additive, Curve
 from ringfence.models.blend import Blend
 
 GAP = -1
-_CELLS_A_BLOCK = 1 << 17
 _MOST_FLAGS = 400
 
 
@@ -41,26 +42,35 @@ class Design(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fie
         """The weights that a penalty pulls towards."""
         return np.zeros(len(self))
 
-    def blocks(self, part: Partition) -> Iterator[tuple[slice, np.ndarray]]:
-        """(n_terms, n_rows) float64 terms, a few rows at a time."""
+    def blocks(self, part: Partition) -> Iterator[Block]:
         require_array(self.fences, np.float64, len(self.numbers), 2)
-        scaled = list(
-            zip(map(part.column, self.numbers.tolist()), self.fences.tolist(), strict=True)
-        )
-        flagged = [(part.column(feature), bucket) for feature, bucket in self.flags.tolist()]
-        for rows in row_blocks(len(part), len(self)):
-            terms = np.empty((len(self), rows.stop - rows.start))
-            terms[0] = 1
-            for out, (values, (low, high)) in zip(terms[1:], scaled, strict=False):
-                _scale(values[rows], low, high, out)
-            for out, (values, bucket) in zip(terms[1 + len(scaled) :], flagged, strict=True):
-                out[:] = np.isnan(values[rows]) if bucket == GAP else values[rows] == bucket
-            yield rows, terms
+        numbers = [part.column(feature) for feature in self.numbers.tolist()]
+        flagged = [(part.column(feature), terms) for feature, terms in self._flag_terms().items()]
+        for rows in row_blocks(len(part), 1 + len(numbers)):
+            dense = np.empty((1 + len(numbers), rows.stop - rows.start))
+            dense[0] = 1
+            for out, values, fences in zip(dense[1:], numbers, self.fences.tolist(), strict=True):
+                _scale(values[rows], *fences, out)
+            flags = np.empty((len(flagged), dense.shape[1]), np.int32)
+            for out, (values, terms) in zip(flags, flagged, strict=True):
+                _find_flags(values[rows], terms, out)
+            yield Block(rows, dense, flags)
+
+    def _flag_terms(self) -> dict[int, np.ndarray]:
+        """For each feature with flags, the term of each bucket and then of a gap."""
+        tables = defaultdict[int, np.ndarray](lambda: np.full(CATEGORY_BUCKETS + 1, NO_FLAG, "i4"))
+        for term, (feature, bucket) in enumerate(self.flags.tolist(), 1 + len(self.numbers)):
+            tables[feature][bucket] = term
+        return tables
 
 
-def row_blocks(n_rows: int, n_terms: int) -> Iterator[slice]:
-    size = max(_CELLS_A_BLOCK // n_terms, 4096)
-    return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
+@kernel
+def _find_flags(values: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    for row, value in enumerate(values):
+        if np.isnan(value):
+            out[row] = terms[GAP]
+        else:
+            out[row] = terms[int(value)] if 0 <= value < CATEGORY_BUCKETS else NO_FLAG
 
 
 @kernel

@@ -41,8 +41,8 @@ class PrepareDescent(Step, frozen=True, kw_only=True):
 
     def apply(self, part: Partition) -> None:
         table = np.empty((len(part), len(self.design)), np.float32)
-        for rows, terms in self.design.blocks(part):
-            table[rows] = (terms.T - self.centres) / self.spreads
+        for block in self.design.blocks(part):
+            table[block.rows] = (block.table(len(self.design)) - self.centres) / self.spreads
         part.keep(_Table(table, part.labels, folds(part.units, self.seed)))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import lsq_linear
 
+from ringfence.arrays import require_array
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import Query, Step, to_integers
 from ringfence.federation.vote import Vote
@@ -21,7 +22,7 @@ AnyDesign = Design | Tables
 MOST_STEPS = 40
 _CAUTIOUS_STEPS = 20
 _EXACT = 1e-7  # of the loss: what a step must gain for another to follow
-_ROUGH = 1e-3  # for fits that only choose a penalty or score a fold
+_ROUGH = 1e-3  # for a fold's fit and a bank's own, which no other fit must match
 _FINE = 2.0**26  # the 1.0 of a Newton answer, which needs more digits than a count
 
 
@@ -52,17 +53,15 @@ class NewtonSums(Query, frozen=True, kw_only=True):
         return total
 
     def answer(self, part: Partition) -> np.ndarray:
-        counted = folds(part.units, self.seed) != self.without_fold
-        n_terms = len(self.design)
+        counted, n_terms = folds(part.units, self.seed) != self.without_fold, len(self.design)
+        require_array(self.weights, np.float64, n_terms)
         loss, gradient, hessian = 0.0, np.zeros(n_terms), np.zeros((n_terms, n_terms))
-        for rows, terms in self.design.blocks(part):
-            margins, labels, used = self.weights @ terms, part.labels[rows], counted[rows]
-            p = probabilities(margins)
+        for block in self.design.blocks(part):
+            margins = block.margins(self.weights)
+            labels, used, p = part.labels[block.rows], counted[block.rows], probabilities(margins)
             loss += used @ (np.logaddexp(0, margins) - labels * margins)
-            gradient += terms @ (used * (labels - p))
-            terms *= np.sqrt(used * p * (1 - p))
-            hessian += terms @ terms.T
-        return to_integers(np.r_[loss, gradient, hessian[np.triu_indices(n_terms)]] * _FINE)
+            block.add_sums(used * (labels - p), used * p * (1 - p), gradient, hessian)
+        return to_integers(np.r_[loss, gradient, hessian.T[np.triu_indices(n_terms)]] * _FINE)
 
 
 class SetFoldWeights(Step, frozen=True, kw_only=True):
@@ -74,8 +73,8 @@ class SetFoldWeights(Step, frozen=True, kw_only=True):
 
     def apply(self, part: Partition) -> None:
         fold = folds(part.units, self.seed)
-        for rows, terms in self.design.blocks(part):
-            part.margins[rows] = np.choose(fold[rows], self.weights @ terms)
+        for block in self.design.blocks(part):
+            part.margins[block.rows] = np.choose(fold[block.rows], block.margins(self.weights))
 
 
 class Sums(NamedTuple):
@@ -100,13 +99,12 @@ def newton(
     weights: np.ndarray,
     penalties: np.ndarray,
     without_fold: int | None = None,
-    *,
-    tolerance: float = _EXACT,
 ) -> Iterator[tuple[np.ndarray, Sums]]:
     """Each better point in turn, with the sums last asked for. A step that fails is halved."""
     if training.robust:
         yield from _cautious_newton(training, design, weights, penalties, without_fold)
         return
+    tolerance = _ROUGH if training.own or without_fold is not None else _EXACT
     best, step = math.inf, np.zeros(len(weights))
     for _ in range(MOST_STEPS):
         trial = weights + step
@@ -137,7 +135,7 @@ def tuned(
         penalties = penalties * _evidence_factor(
             (weights - design.expected)[free], hessian, penalties[free]
         )
-        *_, (weights, sums) = newton(training, design, weights, penalties, tolerance=_ROUGH)
+        *_, (weights, sums) = newton(training, design, weights, penalties)
     return weights, penalties
 
 
@@ -145,7 +143,7 @@ def finish_folds(
     training: Training, design: AnyDesign, weights: np.ndarray, penalties: np.ndarray
 ) -> None:
     """Fit again without each fold, from the fit on all rows, and leave the rows their margins."""
-    fits = (newton(training, design, weights, penalties, f, tolerance=_ROUGH) for f in range(FOLDS))
+    fits = (newton(training, design, weights, penalties, f) for f in range(FOLDS))
     of_folds = [[*points][-1][0] for points in fits]
     step = SetFoldWeights(design=design, weights=np.array(of_folds), seed=training.seed)
     training.federation.tell(step)

@@ -9,7 +9,7 @@ from ringfence.arrays import require_array
 from ringfence.federation.partition import Partition
 from ringfence.kernels import kernel
 from ringfence.learn.bins import BINS, Binned
-from ringfence.learn.logistic.design import row_blocks
+from ringfence.learn.logistic.block import Block, row_blocks
 from ringfence.learn.sampling import FOLDS, folds
 
 _EXPECTED = 0.5  # independent columns' evidence would count in full, but columns overlap
@@ -34,12 +34,13 @@ class Tables(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fie
     def expected(self) -> np.ndarray:
         return np.r_[0, np.full(len(self.columns), _EXPECTED)]
 
-    def blocks(self, part: Partition) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, part: Partition) -> Iterator[Block]:
         bins, fold = part.kept(Binned).bins, folds(part.units, self.seed)
         require_array(self.columns, np.int32, None, below=len(bins))
         require_array(self.heights, np.float64, len(self.columns), FOLDS, BINS)
         for rows in row_blocks(len(part), len(self)):
-            yield rows, _look_up(bins, self.columns, self.heights, fold[rows], rows.start)
+            terms = _look_up(bins, self.columns, self.heights, fold[rows], rows.start)
+            yield Block(rows, terms, np.empty((0, terms.shape[1]), np.int32))
 
 
 @kernel
