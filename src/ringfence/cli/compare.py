@@ -1,5 +1,6 @@
 """The command that compares models on one table."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -70,6 +71,8 @@ def compare(
     If it is interrupted, run it again: it goes on where it stopped.
     """
     options: dict[str, Any] = dict(locals())
+    # Read when OpenMP loads. By default its threads spin so long that they crawl on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     from ringfence.cli import display
 
     with display.progress_bars() as progress:
