@@ -55,9 +55,21 @@ Duplicates = Annotated[Text, _column("Rows that repeat another: auto, keep or dr
 
 def mapping_files(texts: list[str] | None) -> str | dict[str, str] | None:
     """One file for all banks, or each bank's by its name."""
-    named = dict(t.split("=", 1) for t in texts or () if "=" in t and not Path(t).exists())
-    if not texts or len(named) == len(texts):
-        return named or None
-    if len(texts) > 1:
+    named = dict(_with_banks(texts or [], "--mapping"))
+    if len(named) < len(texts or ()) > 1:
         raise RingfenceError("Name another bank in each --mapping, as in north=north.toml.")
-    return texts[0]
+    return named or (texts[0] if texts else None)
+
+
+def edge_files(texts: list[str]) -> list[str] | dict[str, list[str]]:
+    """Files from which each bank picks its edges, or each bank's by its name."""
+    named = _with_banks(texts, "--edges")
+    return {bank: [file for owner, file in named if owner == bank] for bank, _ in named} or texts
+
+
+def _with_banks(texts: list[str], option: str) -> list[tuple[str, str]]:
+    """The (bank, file) of each BANK=FILE. A file's own name may hold = too."""
+    named = [text.partition("=")[::2] for text in texts if "=" in text and not Path(text).exists()]
+    if 0 < len(named) < len(texts):
+        raise RingfenceError(f"Name the bank in every {option}, as in north=FILE, or in none.")
+    return named

@@ -72,7 +72,7 @@ def train(
     out: o.OutFolder,
     label: o.Label = None,
     model: Annotated[
-        str, Option(help="trees, logistic, mlp, fedgat-dcnn or er-gnn.", metavar="NAME")
+        str, Option(help="trees, logistic, scorecard, mlp, fedgat-dcnn or er-gnn.", metavar="NAME")
     ] = "trees",
     settings: Annotated[
         list[str] | None, Option("--set", help="One of the model's settings.", metavar="NAME=VALUE")
@@ -141,7 +141,7 @@ def train(
 ) -> None:
     """Train a shared model and each bank's own, and report the gain."""
     options: dict[str, Any] = dict(locals())
-    options |= {"settings": _assignments(settings or []), "edges": _edge_files(edges or [])}
+    options |= {"settings": _assignments(settings or []), "edges": o.edge_files(edges or [])}
     options["mapping"] = o.mapping_files(mapping)
     from ringfence.cli import display
 
@@ -154,12 +154,3 @@ def _assignments(texts: list[str]) -> dict[str, str]:
     if not all("=" in text for text in texts):
         raise RingfenceError("--set takes a name and a value, as in --set rounds=20.")
     return {name.strip(): value.strip() for name, value in (t.split("=", 1) for t in texts)}
-
-
-def _edge_files(texts: list[str]) -> list[str] | dict[str, list[str]]:
-    named = [text.split("=", 1) for text in texts if "=" in text and not Path(text).exists()]
-    if not named:
-        return texts
-    if len(named) < len(texts):
-        raise RingfenceError("Name the bank in every --edges, as in north=edges.csv, or in none.")
-    return {bank: [file for owner, file in named if owner == bank] for bank, _ in named}
