@@ -2,9 +2,15 @@
 
 import re
 
+import msgspec
+import pytest
 from tables import dealt, payments
 
-from ringfence.consortium.jobs import read_job
+from ringfence.consortium.checkpoints import Checkpoint
+from ringfence.consortium.conductor import Conductor
+from ringfence.consortium.jobs import Patience, read_job
+from ringfence.consortium.kits import Kit
+from ringfence.consortium.member import Member
 from ringfence.consortium.provisioning import make_kits
 
 NAMES = ("north", "south", "west")
@@ -49,3 +55,59 @@ def set_policy(kit, **settings):
 def job(folder, training="", text=JOB):
     (folder / "job.toml").write_text(text + training)
     return read_job(folder / "job.toml")
+
+
+class Killed(BaseException):
+    pass
+
+
+class World:
+    """The kits that `set_up` made in a folder, with function calls for a network."""
+
+    def __init__(self, folder):
+        self.folder, self.coordinator = folder, Kit(folder / "kits/coordinator")
+        self.kits = {name: Kit(folder / "kits" / name) for name in NAMES}
+        self.restart()
+
+    def restart(self):
+        self.members = {
+            n: Member(k, self.folder / f"{n}.csv", k.runs) for n, k in self.kits.items()
+        }
+        self.sent, self.heard = [], []
+        self.meddle = lambda replies: replies
+
+    def line(self, envelopes):
+        self.sent.append(dict(envelopes))
+        replies = {
+            b: msgspec.msgpack.encode(self.members[b].handle(e)) for b, e in envelopes.items()
+        }
+        self.heard.append(replies)
+        return self.meddle(replies)
+
+    def begin(self, training="", text=JOB):
+        brief = Patience(silence=0.01, answer=2)
+        wanted = msgspec.structs.replace(job(self.folder, training, text), patience=brief)
+        self.checkpoint = Checkpoint.create(self.coordinator, wanted)
+        return self
+
+    def run(self):
+        Conductor(self.checkpoint, self.line).run()
+        return self.checkpoint.status
+
+    def kill_coordinator_at(self, call):
+        def meddle(replies):
+            if len(self.sent) == call:
+                raise Killed
+            return replies
+
+        self.meddle = meddle
+        with pytest.raises(Killed):
+            self.run()
+
+    def silence(self, bank, after):
+        self.meddle = lambda replies: {
+            b: reply for b, reply in replies.items() if b != bank or len(self.sent) <= after
+        }
+
+    def spent(self):
+        return [kit.ledger.spent(name).epsilon for name, kit in self.kits.items()]

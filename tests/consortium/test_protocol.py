@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
-from consortia import JOB, NAMES, PLANTED, job, set_policy, set_up
+from consortia import JOB, NAMES, PLANTED, Killed, World, job, set_policy, set_up
 from nvflare.lighter import utils
 
 import ringfence
@@ -17,7 +17,6 @@ from ringfence.consortium import calls, member, messages
 from ringfence.consortium.checkpoints import Checkpoint
 from ringfence.consortium.conductor import Conductor
 from ringfence.consortium.house_rules import read_rules
-from ringfence.consortium.jobs import Patience
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.member import Member
 from ringfence.consortium.messages import Ask, Finish, Join, Reply, wrap
@@ -28,60 +27,6 @@ from ringfence.privacy.keys import Identity
 from ringfence.workflows.report import disclosures
 
 QUICK = 'model = "logistic"\n'
-
-
-class Killed(BaseException):
-    pass
-
-
-class World:
-    def __init__(self, folder):
-        self.folder, self.coordinator = folder, Kit(folder / "kits/coordinator")
-        self.kits = {name: Kit(folder / "kits" / name) for name in NAMES}
-        self.restart()
-
-    def restart(self):
-        self.members = {
-            n: Member(k, self.folder / f"{n}.csv", k.runs) for n, k in self.kits.items()
-        }
-        self.sent, self.heard = [], []
-        self.meddle = lambda replies: replies
-
-    def line(self, envelopes):
-        self.sent.append(dict(envelopes))
-        replies = {
-            b: msgspec.msgpack.encode(self.members[b].handle(e)) for b, e in envelopes.items()
-        }
-        self.heard.append(replies)
-        return self.meddle(replies)
-
-    def begin(self, training="", text=JOB):
-        brief = Patience(silence=0.01, answer=2)
-        wanted = msgspec.structs.replace(job(self.folder, training, text), patience=brief)
-        self.checkpoint = Checkpoint.create(self.coordinator, wanted)
-        return self
-
-    def run(self):
-        Conductor(self.checkpoint, self.line).run()
-        return self.checkpoint.status
-
-    def kill_coordinator_at(self, call):
-        def meddle(replies):
-            if len(self.sent) == call:
-                raise Killed
-            return replies
-
-        self.meddle = meddle
-        with pytest.raises(Killed):
-            self.run()
-
-    def silence(self, bank, after):
-        self.meddle = lambda replies: {
-            b: reply for b, reply in replies.items() if b != bank or len(self.sent) <= after
-        }
-
-    def spent(self):
-        return [kit.ledger.spent(name).epsilon for name, kit in self.kits.items()]
 
 
 @pytest.fixture(scope="module")
