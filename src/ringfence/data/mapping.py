@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -19,7 +19,6 @@ from ringfence.errors import RingfenceError
 
 _ENOUGH_CELLS = 20  # for their median to speak for a column
 _FAR = 10.0  # times beyond the usual values, which is what it takes to doubt fewer cells
-_fold = lru_cache(maxsize=4096)(fold)
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -120,15 +119,15 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
         return bool(self.rules)
 
     def own_name(self, agreed: str) -> str:
-        rule = self._by_agreed.get(_fold(agreed))
+        rule = self._by_agreed.get(fold(agreed))
         return rule.own if rule else agreed
 
     def agreed_name(self, own: str) -> str:
-        rules = self._by_own.get(_fold(own))
+        rules = self._by_own.get(fold(own))
         return rules[0].agreed if rules else own
 
     def rule_for(self, agreed: str) -> Rule | None:
-        return self._by_agreed.get(_fold(agreed))
+        return self._by_agreed.get(fold(agreed))
 
     def apply(self, frame: pl.DataFrame, needed: Iterable[str] = ()) -> pl.DataFrame:
         """The bank's table in agreed terms. Of the mapped columns, only `needed` must be there."""
@@ -143,7 +142,7 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
             for rule in self.rules
             if rule.own in names
         ]
-        others = (cells for cells in frame if not self._replaces(_fold(cells.name)))
+        others = (cells for cells in frame if not self._replaces(fold(cells.name)))
         return pl.DataFrame([*mapped, *others])
 
     def apply_record(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -152,7 +151,7 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
             return record
         agreed, displaced = {}, False
         for name, value in record.items():
-            folded = _fold(str(name))
+            folded = fold(str(name))
             if folded in self._by_own:
                 for rule in self._by_own[folded]:
                     agreed[rule.agreed] = None if value is None else rule.convert_value(value)
@@ -161,7 +160,7 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
             else:
                 agreed[name] = value
         if displaced:
-            self._require_own_names({_fold(str(name)): name for name in record})
+            self._require_own_names({fold(str(name)): name for name in record})
         return agreed
 
     def remembering(self, frame: pl.DataFrame) -> "BankMapping":
@@ -178,7 +177,7 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
 
     def _require_own_names(self, present: Mapping[str, str]) -> None:
         for agreed, rule in self._by_agreed.items():
-            if agreed in present and agreed not in self._by_own and _fold(rule.own) not in present:
+            if agreed in present and agreed not in self._by_own and fold(rule.own) not in present:
                 raise RingfenceError(
                     f"There is '{rule.agreed}' but no '{rule.own}', so the rows seem to be mapped "
                     "already. Give the bank's rows as they are, under its own names."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ringfence.data.roles import fold
@@ -10,7 +11,7 @@ from ringfence.errors import RingfenceError
 
 Reader = Callable[[Any], Any]
 
-_SPELLINGS_REMEMBERED = 4096
+_LAYOUTS_REMEMBERED = 128
 
 
 class FieldReader:
@@ -27,23 +28,18 @@ class FieldReader:
         for i, (name, read) in enumerate(fields):
             if name:
                 self._fields.setdefault(fold(name), []).append((i, read))
-        self._by_spelling: dict[str, Sequence[tuple[int, Reader]]] = {}
+        # Records mostly have the same keys, and a reader may want only a few of a thousand.
+        self._plan_for = lru_cache(_LAYOUTS_REMEMBERED)(self._plan)
 
     def __call__(self, record: Mapping[str, Any]) -> list[Any]:
         values = self._gaps.copy()
-        known = self._by_spelling
-        for key, value in record.items():
-            if value is None:
-                continue
-            for i, read in known[key] if key in known else self._look_up(key):
-                try:
+        try:
+            for key, i, read in self._plan_for(tuple(record)):
+                if (value := record[key]) is not None:
                     values[i] = read(value)
-                except WrongTypeError as wanted:
-                    raise RingfenceError(f"Field '{key}' must be {wanted}, or null.") from None
+        except WrongTypeError as wanted:
+            raise RingfenceError(f"Field '{key}' must be {wanted}, or null.") from None
         return values
 
-    def _look_up(self, key: str) -> Sequence[tuple[int, Reader]]:
-        fields = self._fields.get(fold(str(key)), ())
-        if len(self._by_spelling) < _SPELLINGS_REMEMBERED:
-            self._by_spelling[key] = fields
-        return fields
+    def _plan(self, keys: tuple[str, ...]) -> list[tuple[str, int, Reader]]:
+        return [(key, *field) for key in keys for field in self._fields.get(fold(str(key)), ())]

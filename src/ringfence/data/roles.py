@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypedDict, get_args
 
@@ -44,6 +45,7 @@ _SECONDS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """The form in which column names are compared: letter case and stray spaces do not count."""
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split()).casefold()
