@@ -1,10 +1,12 @@
 """The service beside plain FastAPI with XGBoost's explanations, and search in a large store.
 
-    python -m benchmarks.service [--seconds 6] [--stored 1000000]
+    python -m benchmarks.service [--seconds 6] [--stored 1000000] [--db POSTGRESQL_URL]
 
 Both servers are single processes on loopback, driven by the same load generator with the same
 simulated payments. Ringfence also keeps history, runs four engines and stores every decision. The
 peer has 100 trees of depth 6, XGBoost's defaults, and stores nothing.
+
+`--db` names an empty PostgreSQL database, which keeps the decisions afterwards.
 """
 
 import argparse
@@ -44,6 +46,7 @@ EARLIER, LATER = 60_000, 200_000
 OURS = ["ringfence", "serve", "bank.model", "--history", "earlier.parquet"]
 PEER = ["uvicorn", "service_peer:app", "--app-dir", str(Path(__file__).resolve().parent)]
 PEER += ["--no-access-log", "--log-level", "warning"]
+QUICK_PRAGMAS = "journal_mode = OFF", "synchronous = OFF", "cache_size = -500000"
 
 
 def prepare(folder: Path) -> list[bytes]:
@@ -107,11 +110,11 @@ async def measure_stream(load: Load, seconds: float) -> None:
     print(f"On the WebSocket after {timings.ms(50):.2f} ms (median), {timings.ms(99):.2f} ms (p99)")
 
 
-def enlarge(store: Path, size: int) -> None:
+def enlarge(store: str, size: int) -> None:
     """Copy the stored decisions under new ids and accounts. Deciding so many would take minutes."""
     columns = decisions.c
-    with closing(Database(str(store))) as database, database.engine.connect() as connection:
-        for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -500000"):
+    with closing(Database(store)) as database, database.engine.connect() as connection:
+        for pragma in QUICK_PRAGMAS if database.is_local else ():
             connection.exec_driver_sql(f"PRAGMA {pragma}")
         first, real = connection.scalar(sa.select(sa.func.min(columns.seq))), last_seq(connection)
         span = connection.scalar(sa.select(sa.func.max(columns.at) - sa.func.min(columns.at)))
@@ -121,6 +124,8 @@ def enlarge(store: Path, size: int) -> None:
             rows = sa.select(*(changed.get(column.name, column) for column in columns))
             rows = rows.where(columns.seq <= real).limit(size + first - 1 - last)
             connection.execute(decisions.insert().from_select(columns.keys(), rows))
+        if not database.is_local:  # as autovacuum would have, in a store that grew slowly
+            connection.exec_driver_sql("ANALYZE")
         connection.commit()
 
 
@@ -145,22 +150,23 @@ def megabytes(server: psutil.Process) -> str:
     return f"{server.memory_info().rss / 2**20:.0f} MB"
 
 
-def main(folder: Path, seconds: float, stored: int) -> None:
-    bodies = prepare(folder)
+def main(folder: Path, seconds: float, stored: int, url: str | None) -> None:
+    bodies, store = prepare(folder), url or str(folder / "ringfence.db")
+    command = [*OURS, "--db", store]
     print(f"{'32 connections':<20}requests/s  p50 ms   p99 ms  1 conn., p50   CPU µs each")
     with serving(folder, PEER) as (port, server):
         peer = uvloop.run(measure("FastAPI + XGBoost", Load(port, KEY, bodies), server, seconds))
-    with serving(folder, OURS) as (port, server):
+    with serving(folder, command) as (port, server):
         load, at_start = Load(port, KEY, bodies), megabytes(server)
         ours = uvloop.run(measure("Ringfence", load, server, seconds))
         print(f"Ringfence answers {ours / peer:.1f} times as many.")
         uvloop.run(measure_stream(load, seconds / 3))
         print(f"Memory: {at_start} at the start, {megabytes(server)} after {load.sent:,} payments")
     if stored:
-        enlarge(folder / "ringfence.db", stored)
-        size = (folder / "ringfence.db").stat().st_size / 2**30
-        with serving(folder, OURS) as (port, server):
-            print(f"{f'{stored:,} stored decisions, {size:.1f} GiB':<52}median ms  most ms")
+        enlarge(store, stored)
+        size = "in PostgreSQL" if url else f"{Path(store).stat().st_size / 2**30:.1f} GiB"
+        with serving(folder, command) as (port, server):
+            print(f"{f'{stored:,} stored decisions, {size}':<52}median ms  most ms")
             measure_queries(port, json.loads(bodies[0]))
             print(f"Memory: {megabytes(server)}")
 
@@ -169,6 +175,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=6, help="of load on each server")
     parser.add_argument("--stored", type=int, default=1_000_000, help="0 skips the large store")
+    parser.add_argument("--db", help="an empty PostgreSQL database, in place of SQLite")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), arguments.seconds, arguments.stored)
+        main(Path(scratch), arguments.seconds, arguments.stored, arguments.db)

@@ -165,10 +165,11 @@ class Postgres:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8"):
         self._databases += 1
         name = f"store{self._databases}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "bank", name)
+        address = "-h", "127.0.0.1", "-p", str(self._port), "-U", "bank"
+        self._run("createdb", *address, "-E", encoding, "-l", "C", "-T", "template0", name)
         return f"postgresql://bank@127.0.0.1:{self._port}/{name}"
 
     def _run(self, program, *arguments):

@@ -3,13 +3,17 @@ import math
 
 import msgspec
 import numpy as np
+import polars as pl
 import pytest
+from tables import payments
 
+import ringfence
 from ringfence.data.history import History, from_named, to_named
 from ringfence.data.inference import infer_schema
 from ringfence.data.simulator import ROLES, simulate
 from ringfence.decide.decision import Decider
 from ringfence.decide.engines import Engines
+from ringfence.errors import RingfenceError
 from ringfence.models.additive import Additive, Curve
 from ringfence.models.blend import Blend
 from ringfence.models.file import Contents
@@ -30,6 +34,16 @@ def model(probability):
     alone = Protection(mode="alone", banks=("bank",))
     record = Record(kind="logistic", owner="bank", protection=alone, goal="f1")
     return Model(Contents(schema=SCHEMA, record=record, threshold=0.5, blend=blend))
+
+
+def applicants(n_rows, seed=0):
+    return payments(n_rows, seed).with_columns(owner=pl.col("amount") > 50)
+
+
+@pytest.fixture(scope="module")
+def card():
+    options = {"model": "scorecard", "special": {"z": [-999]}, "compare": False}
+    return ringfence.train(applicants(3000), label="fraud", **options).models["bank"]
 
 
 @pytest.mark.parametrize(
@@ -83,6 +97,30 @@ def test_an_absent_party_is_listed_but_not_one_in_other_letter_case(with_model):
     record = {"time": 0, "ACCOUNT": "a", "counterparty": None}
     missing = Decider(Engines.load(), with_model).decide(record).missing
     assert {"time", "account", "counterparty"} & set(missing) == {"counterparty"}
+
+
+def test_beside_a_model_the_fields_of_engines_that_abstain_are_not_missing(card):
+    decision = Decider(Engines.load(), card).decide({"x": 1, "z": 0, "visits": 2, "owner": True})
+    assert decision.missing == ["amount", "channel"]
+    assert "otp_failures" in decision.engines["unauthorised"].missing
+    assert "otp_failures" in Decider(Engines.load()).decide({"x": 1}).missing
+
+
+def test_true_is_a_number_only_in_a_column_that_was_trained_from_it(card):
+    decider = Decider(Engines.load(), card)
+    assert decider.decide({"owner": True, "channel": True, "unknown": True}).probability > 0
+    assert decider.decide({"owner": True}) == decider.decide({"owner": 1})
+    for name in ("VISITS", "otp_failures"):
+        with pytest.raises(RingfenceError, match=f"'{name}' must be a number"):
+            decider.decide({name: True})
+
+
+def test_a_card_s_points_and_reason_codes_are_those_of_the_file(card):
+    rows, decider = applicants(200, seed=1), Decider(Engines.load(), card)
+    scores = [decider.decide(row).model.scorecard for row in rows.to_dicts()]
+    found = [(s.points, " ".join(reason.code for reason in s.reason_codes)) for s in scores]
+    assert found == card.score_table(rows).select("points", "reason_codes").rows()
+    assert len(set(found)) > 20
 
 
 def test_live_decisions_match_the_file_and_replay_exactly_from_json():

@@ -215,7 +215,7 @@ def test_the_version_follows_the_settings_and_not_their_spelling():
 def test_a_faulty_file_is_refused_on_load(tmp_path, text, message):
     path = tmp_path / "mine.toml"
     path.write_text(text)
-    with pytest.raises(RingfenceError, match=rf"mine\.toml: .*{message}"):
+    with pytest.raises(RingfenceError, match=rf"mine\.toml.*{message}"):
         Engines.load(path)
 
 

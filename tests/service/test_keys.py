@@ -1,13 +1,18 @@
 import re
 import ssl
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from servers import Server, bearer, payment, receive
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from ringfence.service.problems import TooOftenError
+from ringfence.service.rates import Allowance
 
 OF_SCORERS = {"POST /v1/decisions", "POST /v1/decisions/batch"}
 OF_BOTH = {
@@ -61,6 +66,34 @@ def test_the_stream_needs_a_key_and_ends_when_it_is_revoked(server):
         with pytest.raises(ConnectionClosed, match="revoked"):
             receive(stream)
     assert server.http.get("/v1/me", headers=bearer(key)).status_code == 401
+
+
+def test_a_batch_counts_against_a_key_s_rate_and_other_keys_go_on(server):
+    key = server.ask("POST", "keys", {"name": "slow", "role": "scorer", "rate": 1})["key"]
+    server.ask("POST", "decisions/batch", [{}] * 100, headers=bearer(key))
+    for response in (server.send({}, key=key), server.http.get("/v1/me", headers=bearer(key))):
+        assert response.status_code == 429
+        assert 40 < int(response.headers["Retry-After"]) <= 100
+    assert server.send({}).status_code == 200
+    assert {"name": "slow", "role": "scorer", "rate": 1} in server.get("keys")
+
+
+def test_an_allowance_gives_its_rate_and_saves_up_one_second_s_worth():
+    now, admitted = 0.0, 0
+    allowance = Allowance(8, lambda: now)
+    for now in np.arange(100, 110, 1 / 64):  # noqa: B007
+        with suppress(TooOftenError):
+            allowance.admit()
+            admitted += 1
+    assert admitted == 8 + 10 * 8 - 1
+
+
+def test_endless_headers_are_cut_off_before_any_key_is_read(server):
+    with server.connection() as connection, pytest.raises(ConnectionError):
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX-Long: ")
+        for _ in range(64):
+            connection.sendall(b"a" * 2**20)
+    assert server.http.get("/healthz", headers={"X-Long": "a" * 30_000}).status_code == 200
 
 
 def test_the_first_key_is_shown_once_and_stored_hashed_and_tls_works(tmp_path):

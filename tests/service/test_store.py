@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import sqlite3
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
@@ -17,6 +18,7 @@ import ringfence
 from ringfence.data.history import to_named
 from ringfence.errors import RingfenceError
 from ringfence.service.keys import Holder
+from ringfence.service.problems import UnavailableError
 from ringfence.service.reviews import Label, record_labels
 from ringfence.service.startup import Launch, open_service
 from ringfence.service.store import checkpoints, log, search
@@ -112,6 +114,31 @@ def test_a_store_that_cannot_be_trusted_or_read_is_refused(monkeypatch):
         session("table.csv")
     with pytest.raises(RingfenceError, match="--db takes"):
         session("mysql://user:password@127.0.0.1/bank")
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused(postgres):
+    with pytest.raises(RingfenceError, match="encoding LATIN1"):
+        session(postgres.new_database("LATIN1"))
+
+
+def test_a_write_does_not_wait_for_ever_behind_another_program_s_lock(db):
+    lock = "BEGIN IMMEDIATE"
+    if "://" in db:
+        db, lock = f"{db}?options=-c%20search_path%3Dpublic", "LOCK TABLE events"
+    with closing(Database(db)) as database:
+        database.open()
+        with database.engine.connect() as other:
+            other.exec_driver_sql(lock)
+            with pytest.raises(UnavailableError), database.writing() as connection:
+                connection.execute(sa.text("DELETE FROM events"))
+
+
+def test_a_whole_batch_of_ids_is_found_within_an_old_sqlite_s_limit():
+    session("store.db", [{}] * 3)
+    with closing(Database("store.db")) as database, database.reading() as connection:
+        connection.connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        rows = log.find(connection, "id", ["0", *["none"] * 998, "2"])
+    assert [row.id for row in rows] == ["0", "2"]
 
 
 def test_a_key_whose_role_was_raised_in_the_store_stops_the_start():

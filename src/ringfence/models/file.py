@@ -10,6 +10,7 @@ from ringfence.data.declarations import Declarations
 from ringfence.data.graph.averages import check_relations
 from ringfence.data.graph.nodes import Graph
 from ringfence.data.mapping import BankMapping
+from ringfence.data.roles import fold
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.models.blend import Blend
@@ -36,6 +37,9 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
             raise ValueError("expected a threshold between 0 and 1")
         if self.mapping and self.record.owner is None:
             raise ValueError("expected no bank's mapping in a shared model")
+        agreed = [fold(rule.agreed) for rule in self.mapping.rules] if self.mapping else []
+        if len(set(agreed)) < len(agreed):
+            raise ValueError("expected a mapping with one rule for each column")
         Declarations(self.schema.roles).check()
         self.blend.check(len(self.schema.features))
         if self.card is not None:

@@ -51,7 +51,7 @@ def accept(
     given = _field(record, id_field) if id_field else None
     if given is None or given == "":
         given = idempotency_key or _new_id()
-    sent_id = _as_name(given)
+    sent_id = as_name(given)
     if (
         isinstance(given, bool)
         or len(sent_id) > limits.NAME_CHARACTERS
@@ -66,10 +66,10 @@ def accept(
 
 def searchable(value: object) -> str:
     """PostgreSQL's text cannot hold a NUL."""
-    return _as_name(value)[: limits.NAME_CHARACTERS].replace("\0", "\ufffd")
+    return as_name(value)[: limits.NAME_CHARACTERS].replace("\0", "\ufffd")
 
 
-def _as_name(value: object) -> str:
+def as_name(value: object) -> str:
     """17.0 is 17: a row taken from a table of numbers often has nothing but floats."""
     if type(value) is float and value.is_integer() and abs(value) <= 2**53:
         return str(int(value))

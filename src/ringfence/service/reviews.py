@@ -11,6 +11,7 @@ from ringfence.data.history import to_named
 from ringfence.service import limits
 from ringfence.service.cards import Record
 from ringfence.service.journal import event
+from ringfence.service.payments import as_name
 from ringfence.service.problems import NotFoundError
 from ringfence.service.releases import lineup_of, stored_history
 from ringfence.service.scoring import Answer
@@ -23,8 +24,8 @@ _set_status = decisions.update().where(decisions.c.seq == sa.bindparam("labelled
 
 
 class Label(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    id: Annotated[str, msgspec.Meta(max_length=4 * limits.NAME_CHARACTERS)] | int
-    label: bool | Annotated[int, msgspec.Meta(ge=0, le=1)] | log.Verdict
+    id: Annotated[str, msgspec.Meta(max_length=4 * limits.NAME_CHARACTERS)] | int | float
+    label: bool | Annotated[float, msgspec.Meta(ge=0, le=1, multiple_of=1)] | log.Verdict
     note: Annotated[str, msgspec.Meta(max_length=2000)] | None = None
 
     @property
@@ -76,7 +77,7 @@ async def record_labels(service: Service, labels: Sequence[Label], actor: str) -
     journal = service.journal
     journal.require_room()
     async with journal.turn() as state:
-        ids = [_stored_id(state, str(label.id)) for label in labels]
+        ids = [_stored_id(state, as_name(label.id)) for label in labels]
         rows = {row.id: row for row in await journal.run(lambda c: log.find(c, "id", ids))}
         changes = []
         for number, (id, label) in enumerate(zip(ids, labels, strict=True), 1):

@@ -54,7 +54,9 @@ async def _dashboard_page() -> Response:
 async def _refuse(request: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):  # FastAPI's own answer quotes the input
         first = error.errors()[0]
-        error = RingfenceError(f"Parameter '{first['loc'][-1]}': {first['msg']}. See /docs.")
+        name = request.app.state.service.state.cards.mask(first["loc"][-1])
+        cause = "Expected an ISO 8601 time" if first["type"] == "value_error" else first["msg"]
+        error = RingfenceError(f"Parameter '{name}': {cause}. See /docs.")
     return refuse(request.app.state.service, error)
 
 
@@ -62,6 +64,9 @@ async def _no_such_route(request: Request, error: Any) -> Response:
     problem = Problem(error.status_code, f"{error.detail}. /docs lists the routes.")
     response = reply(problem, problem.status)
     response.headers.update(error.headers or {})
+    # Starlette names only the methods of the first route that has this path.
+    if methods := request.app.openapi()["paths"].get(request.scope["path"]):
+        response.headers["Allow"] = ", ".join(methods).upper()
     return response
 
 

@@ -20,6 +20,7 @@ Body = TypeVar("Body")
 SCHEMAS: dict[str, Any] = {}  # what `documented` has referred to
 
 _documents_bearer = Depends(HTTPBearer(auto_error=False))
+_JSON = "application/json"
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _quoted_by_msgspec = re.compile(r"(Invalid (?:enum )?value|unknown field) .*", re.DOTALL)
 
@@ -91,7 +92,7 @@ async def read_json(
 def reply(content: object, status: int = 200) -> Response:
     """Bytes are taken to be JSON already."""
     body = content if isinstance(content, bytes) else msgspec.json.encode(content)
-    return Response(body, status, _ADVICE.get(status), "application/json")
+    return Response(body, status, _ADVICE.get(status), _JSON)
 
 
 def refusal(service: Service, error: RingfenceError) -> Problem:
@@ -108,15 +109,27 @@ def refuse(service: Service, error: RingfenceError) -> Response:
     return response
 
 
-def documented(answer: Any, body: Any = None, *, media: str = "application/json") -> dict[str, Any]:
-    """A route's keywords that put msgspec's schemas in the OpenAPI document."""
+def documented(
+    answer: Any, body: Any = None, *, media: str = _JSON, partly_refused: bool = False
+) -> dict[str, Any]:
+    """A route's keywords that put msgspec's schemas in the OpenAPI document.
+
+    `media` is the body's type or, for an answer of `str`, the answer's.
+    """
     template = "#/components/schemas/{name}"
     schemas, named = msgspec.json.schema_components([answer, Problem, body], ref_template=template)
     SCHEMAS.update(named)
-    good, bad = ({"content": {"application/json": {"schema": s}}} for s in schemas[:2])
-    taken = schemas[2] if body is not bytes else {"type": "string", "format": "binary"}
+    good, bad, taken = schemas
+    if partly_refused:  # msgspec has no union of structs without tags
+        good["items"] = {"anyOf": [good["items"], bad]}
+    if body is bytes:
+        taken = {"type": "string", "format": "binary"}
     request = {"requestBody": {"required": True, "content": {media: {"schema": taken}}}}
     return {
-        "responses": {200: good, "default": {"description": "A refusal", **bad}},
+        "response_class": Response,
+        "responses": {
+            200: {"content": {media if answer is str else _JSON: {"schema": good}}},
+            "default": {"description": "A refusal", "content": {_JSON: {"schema": bad}}},
+        },
         "openapi_extra": request if body else None,
     }

@@ -74,7 +74,7 @@ async def _decide(service: Service, scope: Scope, receive: Receive) -> Response:
     return reply(answer)
 
 
-@router.post("/decisions/batch", **documented(list[Answer], list[Flat]))
+@router.post("/decisions/batch", **documented(list[Answer], list[Flat], partly_refused=True))
 async def decide_batch(
     request: Request,
     service: TheService,

@@ -54,7 +54,7 @@ async def health(service: TheService) -> Response:
     return reply(Health("unavailable"), 503) if failing else reply(Health("ok"))
 
 
-@router.get("/metrics", response_class=Response)
+@router.get("/metrics", **documented(str, media="text/plain"))
 async def metrics(service: TheService, _: AnyHolder) -> Response:
     """Prometheus metrics."""
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)

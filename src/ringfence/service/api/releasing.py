@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ringfence.data.decoding import decode
 from ringfence.decide.engines import Engines
+from ringfence.errors import RingfenceError
 from ringfence.models.file import LARGEST_FILE
 from ringfence.models.model import Model
 from ringfence.service import limits, replay, rollout
@@ -47,7 +48,9 @@ async def upload_model(request: Request, service: TheService, _: Administrator) 
 @router.post("/files/engines", **documented(Uploaded, str, media="text/plain"))
 async def upload_engines(request: Request, service: TheService, _: Administrator) -> Response:
     """Check and store an engine file. It does not go live."""
-    text = decode(await read_body(request.receive))[0]
+    text, garbled = decode(await read_body(request.receive))
+    if garbled or not text:
+        raise RingfenceError("The body is empty, or is not text. Send the engine file as the body.")
     return reply(Uploaded(await rollout.upload(service, Engines.from_toml(text))))
 
 

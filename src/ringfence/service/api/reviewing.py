@@ -1,12 +1,12 @@
 """The routes of an analyst's day: search, alerts, the review queue and verdicts."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, BeforeValidator, Field
 
 from ringfence.service import export, limits, replay, reviews
 from ringfence.service.api.common import (
@@ -29,8 +29,11 @@ Labels: Any = reviews.Label | list[reviews.Label]
 _HOW_TO_LABEL = 'Send {"id": ..., "label": "fraud" or "genuine"}, or a list of those'
 
 
-@dataclass
-class Filters:
+# By itself, pydantic would read 20260302 as seconds since 1970.
+Moment = Annotated[datetime, BeforeValidator(datetime.fromisoformat)]
+
+
+class Filters(BaseModel, extra="forbid"):  # or a misspelt filter would match everything
     id: str | None = None
     account: str | None = None
     counterparty: str | None = None
@@ -38,14 +41,14 @@ class Filters:
     decided_by: str | None = None
     action: Literal["approve", "review", "block", "block_and_alert"] | None = None
     status: Literal["open", "fraud", "genuine"] | None = None
-    min_risk: Annotated[int, Query(ge=0, le=100)] = 0
-    since: datetime | None = None
-    until: datetime | None = None
-    before: Annotated[int | None, Query(ge=0, le=2**62, description="A page's `next`.")] = None
-    limit: Annotated[int, Query(ge=1, le=limits.PAGE_ROWS)] = 50
+    min_risk: Annotated[int, Field(ge=0, le=100)] = 0
+    since: Moment | None = None
+    until: Moment | None = None
+    before: Annotated[int | None, Field(ge=0, le=2**62, description="A page's `next`.")] = None
+    limit: Annotated[int, Field(ge=1, le=limits.PAGE_ROWS)] = 50
 
 
-Filtered = Annotated[Filters, Depends()]
+Filtered = Annotated[Filters, Query()]
 
 
 class LabelsStored(msgspec.Struct, frozen=True):
@@ -54,7 +57,7 @@ class LabelsStored(msgspec.Struct, frozen=True):
 
 
 def _search(service: Service, filters: Filters, **fixed: str) -> Response:
-    state, given = service.state, dict[str, Any](vars(filters), **fixed)
+    state, given = service.state, dict[str, Any](filters.model_dump(), **fixed)
     bounds = {name: given.pop(name) for name in ("min_risk", "since", "until", "before", "limit")}
     equal = {name: searchable(state.cards.mask(value)) for name, value in given.items() if value}
     with state.database.reading() as connection:
@@ -79,7 +82,7 @@ def review_queue(service: TheService, _: Analyst, filters: Filtered) -> Response
     return _search(service, filters, status="open")
 
 
-@router.get("/reviews/export", response_class=StreamingResponse)
+@router.get("/reviews/export", **documented(str, media="text/csv"))
 def export_reviews(service: TheService, _: Analyst, unlabelled: bool = False) -> Response:
     """A CSV file to train on. `unlabelled` adds the other payments, which history features need."""
     return StreamingResponse(
