@@ -72,6 +72,12 @@ def test_engines_decide_alone_and_give_the_weightiest_reason_first():
     ]
 
 
+def test_a_flag_that_no_field_explains_says_so():
+    flagged, approved = (Decider(Engines.load(), model(p)).decide({}) for p in (0.5, 0.001))
+    assert flagged.reasons[0].startswith("The model gives a probability of 50%")
+    assert approved.reasons == ["Nothing unusual was found."]
+
+
 def test_an_account_s_first_payment_is_judged_though_it_has_no_past():
     engines = Engines.load()
     record = {"time": "2026-03-02T11:00:00Z", "account": "new", "counterparty": "shop"}

@@ -220,5 +220,5 @@ def test_a_faulty_file_is_refused_on_load(tmp_path, text, message):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(RingfenceError, match=r"absent\.toml: Cannot read"):
+    with pytest.raises(RingfenceError, match=r"Cannot read .*absent\.toml"):
         Engines.load(tmp_path / "absent.toml")

@@ -112,8 +112,17 @@ def _reasons(
     texts: list[str] = []
     for source in ranked:
         if source == "model" and model is not None:
-            texts += [reason.text for reason in model.reasons]
+            texts += _model_reasons(model)
         elif source == ranked[0] or engines[source].action != "approve":
             factors = sorted(engines[source].factors, key=lambda f: -f.weight * f.score)
             texts += [factor.reason for factor in factors if factor.reason]
     return list(dict.fromkeys(texts))[:MOST_REASONS] or ["Nothing unusual was found."]
+
+
+def _model_reasons(model: ModelResult) -> list[str]:
+    """A typical row may itself be flagged. Reasons that all lower the odds would not say why."""
+    texts = [reason.text for reason in model.reasons]
+    if band(model.risk).action == "approve" or any(r.effect > 0 for r in model.reasons):
+        return texts
+    chance = f"{100 * model.probability:.3g}%"
+    return [f"The model gives a probability of {chance}, though no field adds much to it.", *texts]

@@ -9,9 +9,11 @@ from ringfence.arrays import pack_array, unpack_array
 from ringfence.data.declarations import Declarations
 from ringfence.data.graph.averages import check_relations
 from ringfence.data.graph.nodes import Graph
+from ringfence.data.history import places
 from ringfence.data.mapping import BankMapping
 from ringfence.data.roles import fold
 from ringfence.data.schema import Schema
+from ringfence.data.values import CLOCK
 from ringfence.errors import RingfenceError
 from ringfence.models.blend import Blend
 from ringfence.models.neural.relational import Relational
@@ -40,6 +42,7 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
         agreed = [fold(rule.agreed) for rule in self.mapping.rules] if self.mapping else []
         if len(set(agreed)) < len(agreed):
             raise ValueError("expected a mapping with one rule for each column")
+        _check_derived(self.schema)
         Declarations(self.schema.roles).check()
         self.blend.check(len(self.schema.features))
         if self.card is not None:
@@ -50,6 +53,13 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
         for part in self.blend.parts:
             if isinstance(part, Relational):
                 part.check_relations(self.schema)
+
+
+def _check_derived(schema: Schema) -> None:
+    """The features that are worked out, and not read from a cell, are found by their names."""
+    places(schema)
+    if any(f.source == "clock" and f.name not in CLOCK for f in schema.features):
+        raise ValueError(f"expected the clock's features to be among {', '.join(CLOCK)}")
 
 
 class _Envelope(msgspec.Struct):

@@ -12,7 +12,7 @@ from ringfence.service.vault import Vault
 Record = dict[str, Any]
 
 _SHORTEST, _LONGEST = 13, 19
-_SMALLEST = 10 ** (_SHORTEST - 1)
+_SMALLEST = 10.0 ** (_SHORTEST - 1)
 _digit_run = re.compile(rf"\d(?:[\s.,_/\-–—]{{0,3}}\d){{{_SHORTEST - 1},}}")
 _digit_group = re.compile(r"\d+")
 # Compact JSON has spaces only inside text, so this finds the numbers that sentences quote.
@@ -41,7 +41,7 @@ class Cards:
             if type(value) is str:
                 if len(value) >= _SHORTEST and (hidden := self.mask(value)) != value:
                     masked[name] = hidden
-            elif value is not None and not -_SMALLEST < value < _SMALLEST:
+            elif value is not None and abs(value) >= _SMALLEST:
                 digits = str(int(value))
                 if (hidden := self.mask(digits)) != digits:
                     masked[name] = hidden
