@@ -8,6 +8,8 @@ import numpy.typing as npt
 
 NumberType = Literal["|b1", "|u1", "<i4", "<i8", "<f4", "<f8"]
 
+_LARGEST = 1e200  # times any float32, and summed, this stays finite
+
 
 class _Packed(msgspec.Struct, forbid_unknown_fields=True):
     dtype: NumberType
@@ -45,7 +47,7 @@ def require_array(
     )
     if not fits:
         raise ValueError(f"expected an array of {np.dtype(dtype)} and shape {shape}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise ValueError("expected finite numbers")
+    if array.dtype.kind == "f" and not float(np.abs(array).max(initial=0)) < _LARGEST:
+        raise ValueError("expected finite numbers of moderate size")
     if below is not None and array.size and not 0 <= array.min() <= array.max() < below:
         raise ValueError(f"expected indices below {below}")
