@@ -216,18 +216,18 @@ def named_sources(sources: Sources) -> "dict[str, Table]":
     if isinstance(sources, Mapping):
         named = list(sources.items())
     elif isinstance(sources, str | PathLike):
-        named = [(_bank_name(sources), sources)]
+        named = [(bank_name(sources), sources)]
     elif not isinstance(sources, Sequence):
         named = [("bank", sources)]
     elif all(isinstance(source, str | PathLike) for source in sources):
-        named = [(_bank_name(source), source) for source in sources]
+        named = [(bank_name(source), source) for source in sources]
     else:
         raise RingfenceError('Frames need the names of their banks, as in {"north": frame}.')
     require_bank_names([name for name, _ in named])
     return dict(named)
 
 
-def _bank_name(path: str | PathLike[str]) -> str:
+def bank_name(path: str | PathLike[str]) -> str:
     """A pattern such as north/*.csv or north-*.csv is named after what comes before its star."""
     before, star, _ = str(path).partition("*")
     return Path(before.rstrip("-_.") if star else before).stem or "bank"
