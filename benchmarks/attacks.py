@@ -12,6 +12,7 @@ from ringfence.bank.liars import Lie, Rehearsal
 from ringfence.data.roles import resolve_roles
 from ringfence.errors import FederationError
 from ringfence.federation.rules import RULES
+from ringfence.learn.blending import Candidate
 from ringfence.privacy.accounting import Budget
 from ringfence.workflows.fitting import fit_alone, fit_shared, join
 from ringfence.workflows.intake import take_in
@@ -92,16 +93,9 @@ def poisoned() -> Lines:
         for lie in get_args(Lie):
             shared, runner = trial.run(lie, budget=budget)
             margins, blend = runner.margins(), shared.fitted.blend
+            terms = runner.federation.terms
             blends = [
-                join(
-                    trial.banks[bank],
-                    own,
-                    blend,
-                    margins[bank],
-                    plan,
-                    trial.schema,
-                    private=bool(budget),
-                ).blend
+                join(trial.banks[bank], own, Candidate(blend, margins[bank]), plan, terms).blend
                 for bank, own in alone.items()
             ]
             own = np.mean([trial.quality(blend) for blend in blends])

@@ -12,6 +12,7 @@ from ringfence.consortium.jobs import Patience, read_job
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.member import Member
 from ringfence.consortium.provisioning import make_kits
+from ringfence.consortium.site import Site
 
 NAMES = ("north", "south", "west")
 PLANTED = "zq-planted-7731"
@@ -70,11 +71,17 @@ class World:
         self.restart()
 
     def restart(self):
-        self.members = {
-            n: Member(k, self.folder / f"{n}.csv", k.runs) for n, k in self.kits.items()
-        }
+        self.members = {}
+        for name in NAMES:
+            self.start(name)
         self.sent, self.heard = [], []
         self.meddle = lambda replies: replies
+
+    def start(self, bank, **options):
+        kit = self.kits[bank]
+        self.members[bank] = Member(
+            Site(kit, str(self.folder / f"{bank}.csv"), kit.runs, **options)
+        )
 
     def line(self, envelopes):
         self.sent.append(dict(envelopes))

@@ -17,6 +17,7 @@ from ringfence.data.roles import Roles
 from ringfence.federation.queries import PrivateQuery
 from ringfence.learn.bins import Bin, Column
 from ringfence.learn.fitting import fit
+from ringfence.learn.resampling import Restore, Undersample
 from ringfence.learn.shift.detection import find_shift
 from ringfence.learn.thresholds import Tuning
 from ringfence.learn.training import Training
@@ -81,6 +82,9 @@ def recorded(request, tmp_path_factory):
         fit(model, Training(federation=federation), Tuning(goal="money"))
         scripts.append(federation.script)
     federation = Recording(rows_of(base), terms)
+    fit("trees", Training(federation=federation, imbalance="undersample"), Tuning())
+    scripts.append(federation.script)
+    federation = Recording(rows_of(base), terms)
     find_shift(Training(federation=federation))
     scripts.append(federation.script)
     return base, terms, rows_of, scripts
@@ -99,6 +103,17 @@ def test_a_newcomer_moves_no_answer_past_its_sensitivity(recorded, seed):
             for steps, query in script
         ]
         assert 0.5 < max(moves) <= 1
+
+
+@pytest.mark.parametrize("n_rows", [0, 1])
+def test_no_private_query_fails_for_want_of_rows(recorded, n_rows):
+    """A period or a sample may leave none, and a refusal would say so with no noise."""
+    base, terms, rows_of, scripts = recorded
+    rows = rows_of(base).take(np.arange(n_rows))
+    for script in scripts:
+        holdings = Holdings(rows, terms)
+        for steps, query in script:
+            assert np.linalg.norm(holdings.answer(steps, query)) <= n_rows * query.sensitivity
 
 
 def test_the_scripts_hold_every_private_query_in_the_registry(recorded):
@@ -124,7 +139,7 @@ def test_nor_does_any_other_order_of_the_steps(recorded, seed):
         binned = steps.get(Bin, Bin(columns=(Column(feature=0),)))  # a network has no bins
         blind = Bin(columns=tuple(Column(feature=0) for _ in binned.columns))
         before, after = (Holdings(rows, terms) for rows in both)
-        pool = [*steps.values()]
+        pool = [step for step in steps.values() if not isinstance(step, Undersample | Restore)]
         told = [blind, *(step for step in pool if not isinstance(step, Bin)), binned]
         for _, query in script[::-3]:
             moved = after.answer(told, query) - before.answer(told, query)

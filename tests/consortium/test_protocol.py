@@ -3,6 +3,7 @@
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -18,9 +19,10 @@ from ringfence.consortium.checkpoints import Checkpoint
 from ringfence.consortium.conductor import Conductor
 from ringfence.consortium.house_rules import read_rules
 from ringfence.consortium.kits import Kit
-from ringfence.consortium.member import Member
-from ringfence.consortium.messages import Ask, Finish, Join, Reply, wrap
+from ringfence.consortium.messages import Ask, Finish, Fitting, Join, Reply, wrap
 from ringfence.consortium.provisioning import make_keys, make_kits
+from ringfence.consortium.site import Site
+from ringfence.learn.resampling import Repeat, Undersample
 from ringfence.learn.sketch import GridCounts
 from ringfence.models.model import Model
 from ringfence.privacy.keys import Identity
@@ -102,8 +104,8 @@ def test_a_bank_offers_its_own_edges(world):
         set_policy(kit, columns='["ref", "fraud", "amount", "channel", "visits", "x", "z"]')
     training, text = QUICK + 'exact = true\nrelations = ["edges"]', 'id = "ref"\n' + JOB
     assert "Its own log says why" in world.begin(training, text).run().message
-    for path, (name, kit) in zip(files, world.kits.items(), strict=True):
-        world.members[name] = Member(kit, path, kit.runs, edges)
+    for name in NAMES:
+        world.start(name, edges=edges)
     assert world.begin(training, text).run().state == "done"
     options = {"label": "fraud", "id": "ref", "model": "logistic", "compare": False}
     expected = ringfence.train(files, exact=True, edges=edges, **options).models["north"]
@@ -268,6 +270,59 @@ def test_a_job_cannot_choose_the_columns_that_the_ledger_adds_up_by(world, role)
     assert "north refused: the job's account or time" in message
 
 
+def test_a_period_without_times_cannot_get_round_the_cap(world):
+    wanted = job(world.folder)
+    msgspec.structs.force_setattr(terms := wanted.terms(NAMES), "period", (0.0, 1.0))
+    join = Join(terms, Fitting.of(wanted.plan))
+    assert world.members["north"].handle(wrap(join)).refusal == "MALFORMED"
+
+
+def test_joining_again_does_not_tell_which_period_has_changed(world):
+    set_policy(world.kits["north"], time='"visits"')
+    wanted = job(world.folder, 'period = "900..999"', 'time = "visits"\n' + JOB)
+    join = wrap(Join(wanted.terms(NAMES), Fitting.of(wanted.plan)))
+    assert world.members["north"].handle(join).answer
+    path = world.folder / "north.csv"
+    pl.read_csv(path).with_columns(pl.col("x") + 1).write_csv(path)
+    assert world.members["north"].handle(join).refusal == "DATA_CHANGED"
+
+
+@pytest.mark.parametrize(
+    ("training", "steps", "refusal"),
+    [
+        ("", [Undersample(label=0, kept=0.5, seed=seed) for seed in (0, 1)], "MALFORMED"),
+        ("exact = true", [Repeat(label=0, times=1e4, seed=0)], "MEMORY"),
+    ],
+)
+def test_resampling_can_neither_single_out_a_row_nor_fill_the_memory(
+    world, training, steps, refusal
+):
+    world.begin(training).kill_coordinator_at(2)
+    request = encode(Request(number=0, roster=NAMES, steps=tuple(steps), query=None))
+    assert world.members["north"].handle(wrap(Ask(request))).refusal == refusal
+
+
+def test_a_graph_too_large_to_keep_is_refused_only_where_that_leaks_nothing(
+    world, monkeypatch, caplog
+):
+    monkeypatch.setattr("ringfence.workflows.graphs.LARGEST_FILE", 100)
+    linked = QUICK + 'link = ["visits"]\n'
+    world.begin(linked).kill_coordinator_at(3)
+    assert "its graph takes" in caplog.text
+    assert world.spent() == [1, 1, 1]
+    world.restart()
+    assert "Its own log says why" in world.begin(linked + "exact = true").run().message
+
+
+def test_a_site_reaches_the_processes_of_a_job_whole(world, monkeypatch):
+    monkeypatch.chdir(world.folder)
+    kit, here = world.kits["north"], world.folder
+    site = Site(kit, "north.csv", Path("out"), mapping=Path("north.toml"))
+    found = Site.from_json(site.to_json())
+    assert found == Site(kit, f"{here}/north.csv", here / "out", mapping=here / "north.toml")
+    assert Site.from_json(Site(kit, "s3a://lake/rows", here).to_json()).data == "s3a://lake/rows"
+
+
 def test_a_period_with_no_rows_is_not_given_away_by_a_refusal(world):
     for kit in world.kits.values():
         set_policy(kit, time='"visits"')
@@ -305,7 +360,7 @@ def test_a_schema_that_does_not_follow_from_the_job_is_refused(world):
     extra = msgspec.structs.replace(terms.schema.features[0], name="secret")
     schema = msgspec.structs.replace(terms.schema, features=(*terms.schema.features, extra))
     for change in ({"schema": schema}, {"run": "../../elsewhere"}):
-        join = Join(msgspec.structs.replace(terms, **change), wanted.plan)
+        join = Join(msgspec.structs.replace(terms, **change), Fitting.of(wanted.plan))
         assert world.members["north"].handle(wrap(join)).refusal == "MALFORMED"
 
 
@@ -347,6 +402,7 @@ def test_an_expired_certificate_is_a_clear_refusal(world):
         (JOB + "epsilom = 2", "unknown field `epsilom`"),
         (JOB + "epsilon = -1", "epsilon must be"),
         ('label = "fraud"', r"under \[types\]"),
+        (JOB + 'start = "old.model"', "no defence"),
         ("label = ", "Cannot use the job file"),
         (JOB + 'banks = ["north", "east"]', "two or more of: north, south, west"),
     ],
@@ -414,7 +470,7 @@ def test_a_banks_mapping_and_its_misfits_stay_at_the_bank(world):
     (mapping := world.folder / "south.toml").write_text(
         f'[visits]\ncolumn = "{PLANTED}"\ntimes = 0.001'
     )
-    world.members["south"] = Member(kit, south, kit.runs, mapping=mapping)
+    world.start("south", mapping=mapping)
     # A refusal would tell the coordinator that the bank has other channels.
     training = QUICK + 'exact = true\n[values]\nchannel = ["web"]'
     assert world.begin(training).run().state == "done"

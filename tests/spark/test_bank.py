@@ -13,15 +13,15 @@ import ringfence
 from ringfence.consortium.checkpoints import Checkpoint
 from ringfence.consortium.conductor import Conductor
 from ringfence.consortium.member import Member
+from ringfence.consortium.site import Site
 
 
 @pytest.fixture(scope="module")
 def hosts(spark, tmp_path_factory):
     coordinator, kits = set_up(folder := tmp_path_factory.mktemp("hosts"))
+    masters = {"north": "local[2]"}
     members = {
-        name: Member(
-            kit, folder / f"{name}.csv", kit.runs, spark="local[2]" if name == "north" else None
-        )
+        name: Member(Site(kit, f"{folder}/{name}.csv", kit.runs, spark=masters.get(name)))
         for name, kit in kits.items()
     }
 

@@ -11,7 +11,7 @@ from ringfence.bank.holdings import RowSource
 from ringfence.bank.policy import Policy
 from ringfence.bank.refusals import Reason, RefusalError, only_codes
 from ringfence.bank.registry import PRIVATE_STEPS, Request, decode_request, encode
-from ringfence.federation.queries import MOST_CELLS, PrivateQuery, Query
+from ringfence.federation.queries import MOST_CELLS, PrivateQuery, Query, Step
 from ringfence.federation.terms import Terms
 from ringfence.privacy.clipping import require_bound
 from ringfence.privacy.keys import Identity, RunKey, SignedKey
@@ -57,6 +57,7 @@ class Door:
         # Entry n is a hash of all that the banks were told in common before request n.
         self._transcripts = [hashlib.sha256(self._signed_terms).digest()]
         self._spent = 0.0
+        self._row_changes: list[type[Step]] = []
         self._in_step = True  # whether the rows' state is just what the transcript says
 
     def meet(
@@ -111,6 +112,7 @@ class Door:
 
     def _advance(self, request: Request, digest: bytes, spend: float) -> None:
         self._spent += spend
+        self._row_changes += _row_changes(request)
         if request.sealed:  # each bank may have been asked its own query, but the steps are common
             digest = hashlib.sha256(self._transcripts[-1] + encode(request.steps)).digest()
         self._transcripts.append(digest)
@@ -153,6 +155,9 @@ class Door:
         steps = (*request.steps, *(query.own_steps if query else ()))
         if self._terms.budget and not all(isinstance(step, PRIVATE_STEPS) for step in steps):
             return Reason.NOT_PRIVATE
+        # One sample after another could narrow the rows down to a chosen one.
+        if len(changes := self._row_changes + _row_changes(request)) > len(set(changes)):
+            return Reason.MALFORMED
         if any(step.shows_peers for step in steps) and not self._policy.allow_model_to_peers:
             return Reason.PEERS
         if query is None:
@@ -184,3 +189,7 @@ class Door:
     def _refuse_if(self, reason: Reason | None) -> None:
         if reason is not None:
             raise RefusalError(self.bank, reason)
+
+
+def _row_changes(request: Request) -> list[type[Step]]:
+    return [type(step) for step in request.steps if step.changes_rows]

@@ -13,6 +13,7 @@ class Reason(Enum):
     MALFORMED = "it could not read or run the request. Check that all run the same version"
     TOO_LARGE = "the query is past its size limit. Use fewer columns"
     OVERFLOW = "the sum could overflow 64 bits. Use a larger ε, or fewer rows"
+    MEMORY = "the request needs more memory than it can spare. Drop --imbalance, or some columns"
     DIVERGED = "its weights grew without bound. Lower learning_rate, or the strategy's own settings"
     OUT_OF_ORDER = "the request's number is out of order, or was used for another request"
     NOT_PRIVATE = "the query has no privacy guarantee. Only a run with --exact may ask it"
@@ -65,6 +66,7 @@ def only_codes(bank: str) -> Iterator[None]:
 
 _CAUSES = {
     OverflowError: Reason.OVERFLOW,
+    MemoryError: Reason.MEMORY,
     DivergedError: Reason.DIVERGED,
     LedgerError: Reason.LEDGER,
     BudgetSpentError: Reason.TOTAL_BUDGET,

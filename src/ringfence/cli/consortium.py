@@ -146,8 +146,9 @@ def start_bank(
     """Answer the coordinator, within the bank's policy, until stopped."""
     opened = flare_kit(kit, "bank")
     from ringfence.consortium import hosts
+    from ringfence.consortium.site import Site
 
-    hosts.start_bank(opened, data, out, edges, mapping, spark)
+    hosts.start_bank(Site(opened, data, out or opened.runs, edges, mapping, spark))
 
 
 @member.command(epilog="Example: ringfence bank ledger kits/north")

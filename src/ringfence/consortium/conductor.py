@@ -8,7 +8,7 @@ from ringfence.bank.coordinator import Coordinator
 from ringfence.bank.registry import decode_request
 from ringfence.consortium.calls import Heard, Line, call
 from ringfence.consortium.checkpoints import Checkpoint, State, Status
-from ringfence.consortium.messages import Ask, Finish, Join, Meet, Message
+from ringfence.consortium.messages import Ask, Finish, Fitting, Join, Meet, Message
 from ringfence.errors import FederationError, RingfenceError
 from ringfence.learn.shift.findings import Findings
 from ringfence.privacy.keys import SignedKey
@@ -81,7 +81,7 @@ class Conductor:
 
     def _gather_keys(self) -> tuple[SignedKey, ...]:
         keys = self._checkpoint.banks_keys()
-        answers = self._to_all(Join(self._terms, self._job.plan), needs_all=not keys)
+        answers = self._to_all(Join(self._terms, Fitting.of(self._job.plan)), needs_all=not keys)
         for bank, answer in answers.items():
             try:
                 keys[bank] = msgspec.msgpack.decode(answer, type=SignedKey)

@@ -19,18 +19,11 @@ from nvflare.apis.signal import Signal
 
 from ringfence.consortium.checkpoints import Checkpoint
 from ringfence.consortium.conductor import Conductor
-from ringfence.consortium.flare_settings import (
-    DATA_VARIABLE,
-    EDGES_VARIABLE,
-    KIT_VARIABLE,
-    MAPPING_VARIABLE,
-    OUT_VARIABLE,
-    SPARK_VARIABLE,
-    TOPIC,
-)
+from ringfence.consortium.flare_settings import KIT_VARIABLE, SITE_VARIABLE, TOPIC
 from ringfence.consortium.kits import Kit
 from ringfence.consortium.member import Member
 from ringfence.consortium.messages import Reply
+from ringfence.consortium.site import Site
 from ringfence.errors import FederationError
 
 _BUSY_AFTER = 1.5  # seconds, after which a bank says that it is still working
@@ -83,15 +76,12 @@ class RingfenceExecutor(Executor):
 
     def __init__(self) -> None:
         super().__init__()
-        kit = Kit(Path(os.environ[KIT_VARIABLE]))
-        data, out = os.environ[DATA_VARIABLE], Path(os.environ[OUT_VARIABLE])
-        files = (os.environ.get(name) for name in (EDGES_VARIABLE, MAPPING_VARIABLE))
-        edges, mapping = (Path(file) if file else None for file in files)
-        self._member = Member(kit, data, out, edges, mapping, os.environ.get(SPARK_VARIABLE))
+        site = Site.from_json(os.environ[SITE_VARIABLE])
+        self._member = Member(site)
         self._worker = ThreadPoolExecutor(1)
         self._lock = threading.Lock()
         self._latest: tuple[bytes, Future[Reply]] | None = None
-        _log_at_the_bank(kit)
+        _log_at_the_bank(site.kit)
 
     def execute(
         self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal

@@ -6,9 +6,7 @@ from typing import Any
 
 TOPIC = "ringfence"
 # How `start` tells the processes that FLARE launches where things are.
-EDGES_VARIABLE, MAPPING_VARIABLE = "RINGFENCE_BANK_EDGES", "RINGFENCE_BANK_MAPPING"
-SPARK_VARIABLE = "RINGFENCE_BANK_SPARK"
-KIT_VARIABLE, DATA_VARIABLE, OUT_VARIABLE = "RINGFENCE_KIT", "RINGFENCE_BANK_FILE", "RINGFENCE_OUT"
+KIT_VARIABLE, SITE_VARIABLE = "RINGFENCE_KIT", "RINGFENCE_SITE"
 
 _CONTROLLER = "ringfence.consortium.flare_parts.RingfenceController"
 _EXECUTOR = "ringfence.consortium.flare_parts.RingfenceExecutor"

@@ -8,28 +8,17 @@ import sys
 import time
 from contextlib import closing
 from http.client import HTTPException, HTTPSConnection
-from pathlib import Path
 
 from nvflare.private.defs import SysCommandTopic, TrainingTopic
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
 
-from ringfence.consortium.flare_settings import (
-    DATA_VARIABLE,
-    EDGES_VARIABLE,
-    KIT_VARIABLE,
-    MAPPING_VARIABLE,
-    OUT_VARIABLE,
-    SPARK_VARIABLE,
-    lock_down,
-)
+from ringfence.consortium.flare_settings import KIT_VARIABLE, SITE_VARIABLE, lock_down
 from ringfence.consortium.house_rules import read_rules
 from ringfence.consortium.kits import Kit
+from ringfence.consortium.own_rows import OwnRows
 from ringfence.consortium.provisioning import ORGANISATION
-from ringfence.data.graph.edges import read_edges
-from ringfence.data.mapping_file import read_entries
-from ringfence.data.reading import read_table
+from ringfence.consortium.site import Site
 from ringfence.errors import RingfenceError
-from ringfence.workflows.on_spark import spark_intake
 
 _MOST_REBUFFS = 4
 _NEEDED_FOR_JOBS = {
@@ -55,18 +44,12 @@ def start_coordinator(kit: Kit) -> None:
     print(
         f"Coordinating {', '.join(about.members)} at {about.address}. Stop with Ctrl-C.", flush=True
     )
+    os.environ[KIT_VARIABLE] = str(kit.folder)
     _run_flare(kit, "server")
 
 
-def start_bank(
-    kit: Kit,
-    data: str,
-    out: Path | None,
-    edges: Path | None = None,
-    mapping: Path | None = None,
-    spark: str | None = None,
-) -> None:
-    about, out = kit.about, (out or kit.runs).resolve()
+def start_bank(site: Site) -> None:
+    kit, about = site.kit, site.kit.about
     kit.require_valid_certificates()
     rules = read_rules(kit.policy_file)
     if rules.identities().get(about.name) != kit.identity().public:
@@ -75,20 +58,13 @@ def start_bank(
             "Send the operator this bank's public-keys.json again."
         )
     kit.ledger.debits()
-    if spark and edges:
-        raise RingfenceError("--edges needs a bank's rows in one place. Leave out --spark.")
-    n_rows = spark_intake().count_rows(spark, data) if spark else read_table(data).height
-    read_edges(edges)  # a bad file is refused now, not at the first job
-    read_entries(mapping or {})
+    n_rows = OwnRows(site).count()
     lock_down(kit.workspace, coordinator=False)
     refuse_remote_commands()
-    os.environ |= {DATA_VARIABLE: data if "://" in data else str(Path(data).resolve())}
-    os.environ |= {OUT_VARIABLE: str(out), SPARK_VARIABLE: spark or ""}
-    os.environ[EDGES_VARIABLE] = str(edges.resolve()) if edges else ""
-    os.environ[MAPPING_VARIABLE] = str(mapping.resolve()) if mapping else ""
+    os.environ[SITE_VARIABLE] = site.to_json()
     print(
         f"{about.name} has {n_rows:,} rows, and offers {len(rules.columns)} columns to the "
-        f"coordinator at {about.address}. Models go to {out}. Stop with Ctrl-C.",
+        f"coordinator at {about.address}. Models go to {site.out}. Stop with Ctrl-C.",
         flush=True,
     )
     _await_coordinator(kit)
@@ -101,7 +77,7 @@ def _await_coordinator(kit: Kit) -> None:
     startup = kit.workspace / "startup"
     tls = ssl.create_default_context(cafile=startup / "rootCA.pem")
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as FLARE, whose certificates are not strict
-    rebuffs = 0
+    rebuffs, told = 0, ""
     while rebuffs < _MOST_REBUFFS:
         try:
             tls.load_cert_chain(startup / "client.crt", kit.tls_key_file)
@@ -111,8 +87,10 @@ def _await_coordinator(kit: Kit) -> None:
             return
         except (ssl.SSLError, HTTPException, ConnectionResetError, BrokenPipeError):
             rebuffs += 1
-        except OSError:  # it is not up yet
-            rebuffs = 0
+        except OSError as error:  # it is not up yet, or its name or a firewall is wrong
+            if (cause := error.strerror or str(error)) != told:
+                print(f"Waiting for the coordinator: {cause}.", flush=True)
+            rebuffs, told = 0, cause
         time.sleep(0.5)
     raise RingfenceError(
         f"This bank and the coordinator at {kit.about.address} do not accept each other's "
@@ -131,7 +109,6 @@ def refuse_remote_commands() -> None:
 
 
 def _run_flare(kit: Kit, side: str, *settings: str) -> None:
-    os.environ[KIT_VARIABLE] = str(kit.folder)
     common = ["secure_train=true", f"org={ORGANISATION}", "config_folder=config"]
     sys.argv[1:] = ["-m", str(kit.workspace), "-s", f"fed_{side}.json", "--set", *common, *settings]
     runpy.run_module(f"nvflare.private.fed.app.{side}.{side}_train", run_name="__main__")

@@ -54,6 +54,7 @@ class _Training(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     alert_budget: float = 0.01
     review_cost: float = 5.0
     seed: int = 0
+    start: Any = None  # only to say why it is refused
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
@@ -111,6 +112,11 @@ def read_job(path: Path) -> Job:
 
 def _to_job(settings: dict[str, Any]) -> Job:
     training = msgspec.convert(settings.pop("training", {}), _Training)
+    if training.start is not None:
+        raise RingfenceError(
+            "A job cannot `start` from a model: each bank's own model would then begin with the "
+            "coordinator's weights, and be no defence against them. Leave it out."
+        )
     patience = msgspec.convert(settings.pop("patience", {}), Patience)
     roles = with_graph_roles(resolve_roles(None, **settings), training.link, ())
     if not roles.declared():

@@ -2,23 +2,55 @@
 
 import hashlib
 from importlib.metadata import version
+from typing import Any, Self
 
 import msgspec
 
 from ringfence.bank.registry import QUERIES, STEPS
 from ringfence.federation.terms import Terms
+from ringfence.learn.imbalance import Strategy
+from ringfence.learn.thresholds import Tuning
 from ringfence.privacy.keys import SignedKey
 from ringfence.workflows.plan import Plan
 
-_REGISTRY = repr([(kind.__name__, kind.__struct_fields__) for kind in (*QUERIES, *STEPS)])
-VERSION = f"{version('ringfence')}+{hashlib.sha256(_REGISTRY.encode()).hexdigest()[:8]}"
+
+class Fitting(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How a bank is to fit its own model. It is not signed, so nothing that leaves depends on it.
+
+    It cannot hold weights to start from: that model is the bank's defence against the shared one.
+    """
+
+    model: str
+    settings: dict[str, Any]
+    device: str
+    imbalance: Strategy
+    tuning: Tuning
+    seed: int
+    drop_shifted: bool
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(**{name: getattr(plan, name) for name in cls.__struct_fields__})
+
+    def plan(self, terms: Terms) -> Plan:
+        """Whatever the terms say is taken from them, so that the two cannot disagree."""
+        return Plan(
+            roles=terms.schema.roles,
+            budget=terms.budget,
+            colluders=terms.colluders,
+            rule=terms.rule,
+            faulty=terms.faulty or None,
+            period=terms.period,
+            test_from=terms.test_from,
+            **msgspec.structs.asdict(self),
+        )
 
 
 class Join(msgspec.Struct, frozen=True, tag=True):
     """Answered with the bank's `SignedKey`."""
 
     terms: Terms
-    plan: Plan  # for the bank's own model; only the terms say what may leave
+    fitting: Fitting
 
 
 class Meet(msgspec.Struct, frozen=True, tag=True):
@@ -50,6 +82,11 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     answer: bytes | None = None
     refusal: str | None = None  # the name of a `Reason`
     names: tuple[str, ...] = ()
+
+
+_KINDS: tuple[type[msgspec.Struct], ...] = (Terms, Fitting, *QUERIES, *STEPS)
+_LAYOUTS = repr([(kind.__name__, kind.__struct_fields__) for kind in _KINDS])
+VERSION = f"{version('ringfence')}+{hashlib.sha256(_LAYOUTS.encode()).hexdigest()[:8]}"
 
 
 def wrap(message: Message) -> bytes:

@@ -42,6 +42,7 @@ def make_keys(bank: str, folder: Path) -> tuple[Path, Application]:
     kit, identity, (private, public) = Kit(folder), Identity(), utils.generate_keys()
     if kit.identity_file.exists():
         raise RingfenceError(f"{folder} has keys already. Keep them, or choose another --out.")
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # it will hold the ledger and the models
     write_secret(kit.identity_file, identity.private)
     write_secret(kit.tls_key_file, utils.serialize_pri_key(private))
     pem = public.public_bytes(

@@ -27,8 +27,9 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def __post_init__(self) -> None:
         if self.colluders < 0 or not self.banks or len(set(self.banks)) < len(self.banks):
             raise ValueError("expected distinct banks, and no fewer than 0 colluders")
-        if self.test_from is not None and self.schema.roles.time is None:
-            raise ValueError("expected a time column, to test from a time")
+        # A period with no times would take every row, and be debited for only some.
+        if self.schema.roles.time is None and (self.period or self.test_from is not None):
+            raise ValueError("expected a time column, for a period or to test from a time")
         if self.period and not -math.inf < self.period[0] < self.period[1] < math.inf:
             raise ValueError("expected a period of two finite times in order")
 

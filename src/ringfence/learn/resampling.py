@@ -7,11 +7,14 @@ from ringfence.federation.queries import Step
 from ringfence.learn.census import Census
 from ringfence.learn.imbalance import Recipe, smote
 from ringfence.learn.sampling import FOLDS, folds, uniform
+from ringfence.models.additive import Additive
 from ringfence.models.blend import Blend
-from ringfence.models.neural.attention import Attention
-from ringfence.models.neural.relational import Relational
+from ringfence.models.forest import Forest
+from ringfence.models.neural.network import Network
 
-_MOST_NEW_ROWS = 1 << 27  # in one partition
+_MOST_GROWTH = 4  # times a partition's rows, unless they stay within `_FEW_CELLS`
+_FEW_CELLS = 1 << 28
+_CELLS_BESIDE_FEATURES = 16  # a row's key, unit, margin and so on
 
 
 class Undersample(Step, frozen=True, kw_only=True):
@@ -40,7 +43,7 @@ class Repeat(Step, frozen=True, kw_only=True):
     def apply(self, part: Partition) -> None:
         rounded = np.floor(self.times + uniform(part.keys, self.seed, "repeat"))
         copies = np.where(part.labels == self.label, rounded, 1)
-        _require_room(copies.sum())
+        _require_room(part, copies.sum())
         part.resample(np.repeat(np.arange(len(part)), copies.astype(np.int64)))
 
 
@@ -56,7 +59,7 @@ class Synthesise(Step, frozen=True, kw_only=True):
 
     def apply(self, part: Partition) -> None:
         x, fold, rare = part.matrix(), folds(part.units, self.seed), part.labels == self.label
-        _require_room(self.made * np.count_nonzero(rare))
+        _require_room(part, len(part) + self.made * np.count_nonzero(rare))
         random = np.random.default_rng(self.seed)
         origins, made = [np.arange(len(part))], []
         for number in range(FOLDS):
@@ -76,9 +79,11 @@ class Restore(Step, frozen=True, kw_only=True):
     correction: float
 
     def apply(self, part: Partition) -> None:
-        if any(isinstance(form, Attention | Relational) for form in self.model.parts):
+        if not all(isinstance(form, Additive | Forest | Network) for form in self.model.parts):
             raise ValueError("expected a model that scores each row by itself")
         self.model.check(part.n_features)
+        # A model that cannot score must fail whether or not a row was left out.
+        self.model.margin(np.zeros(part.n_features, np.float32))
         unseen = part.restore()
         part.margins[unseen] = self.model.margins(part.matrix(unseen))
         part.margins += self.correction
@@ -102,6 +107,7 @@ def resampled(census: Census, recipe: Recipe) -> Census:
     return Census(census.negatives * of_negatives, census.positives * of_positives, census.rarer)
 
 
-def _require_room(n_rows: float) -> None:
-    if not 0 <= n_rows < _MOST_NEW_ROWS:  # NaN fails too
-        raise OverflowError("resampling would make too many rows")
+def _require_room(part: Partition, n_rows: float) -> None:
+    few = _FEW_CELLS // (part.n_features + _CELLS_BESIDE_FEATURES)
+    if not 0 <= n_rows <= max(_MOST_GROWTH * len(part), few):  # NaN fails too
+        raise MemoryError("resampling would make too many rows")

@@ -27,11 +27,12 @@ def mask(answer: np.ndarray, bank: str, secrets: Mapping[str, bytes], context: b
     both give the same `context`, which must never be used twice.
     """
     zeros = np.zeros(answer.nbytes, np.uint8)
-    stream = np.empty_like(answer)
+    buffer = np.empty(len(answer) + 2, np.int64)  # `update_into` asks for a block to spare
+    stream = buffer[: len(answer)]
     for other, secret in secrets.items():
         key = hashlib.blake2s(context, key=secret).digest()
         encryptor = Cipher(algorithms.AES256(key), _COUNTER).encryptor()
-        encryptor.update_into(zeros.data, stream.view(np.uint8).data)
+        encryptor.update_into(zeros.data, buffer.view(np.uint8).data)
         (np.add if bank < other else np.subtract)(answer, stream, out=answer)
     return answer
 

@@ -19,6 +19,7 @@ def discrete_gaussian(size: int, deviation: float) -> np.ndarray:
     from opendp.mod import enable_features
 
     enable_features("contrib")
-    scale = math.sqrt(deviation**2 + _ROUNDING_VARIANCE)
+    # Rounded up, as the sampler works in exact fractions and is quicker with whole numbers.
+    scale = float(math.ceil(math.sqrt(deviation**2 + _ROUNDING_VARIANCE)))
     add_noise = make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="i64"), scale)
     return np.array(add_noise(np.zeros(size, np.int64)), np.int64)

@@ -19,12 +19,11 @@ from ringfence.learn.neural.queries import AnyNetwork
 from ringfence.learn.shift.detection import find_shift
 from ringfence.learn.shift.findings import Findings
 from ringfence.learn.training import Training, Watcher
-from ringfence.models.blend import Blend
 from ringfence.models.file import Contents
 from ringfence.models.model import Model
 from ringfence.models.record import Protection, Record, Round
-from ringfence.models.scorecard.card import Names
 from ringfence.workflows.cards import as_one_card, in_points
+from ringfence.workflows.intake import Intake
 from ringfence.workflows.plan import Plan, Progress
 
 _SHIFT_SPEND = 0.2
@@ -105,20 +104,11 @@ def fit_alone(
     )
 
 
-def join(
-    rows: Rows,
-    alone: Blended,
-    shared: Blend,
-    margins: np.ndarray,
-    plan: Plan,
-    schema: Schema,
-    *,
-    private: bool,
-) -> Blended:
-    """`shared` is from the holdings' `personal`, and `margins` are what the run left with them."""
-    own = Candidate(alone.blend, alone.margins)
-    blended = blend_models(rows, own, Candidate(shared, margins), plan.tuning, private=private)
-    return as_one_card(blended, rows, schema, plan)
+def join(rows: Rows, alone: Blended, shared: Candidate, plan: Plan, terms: Terms) -> Blended:
+    """`shared` is the holdings' `personal` model, and the margins that the run left with them."""
+    own, private = Candidate(alone.blend, alone.margins), terms.budget is not None
+    blended = blend_models(rows, own, shared, plan.tuning, private=private)
+    return as_one_card(blended, rows, terms.schema, plan)
 
 
 def protection_of(terms: Terms) -> Protection:
@@ -155,7 +145,7 @@ def own_model(
     shared: Model | None,
     terms: Terms,
     plan: Plan,
-    names: dict[int, Names],
+    intake: Intake,
 ) -> Model:
     record = Record(
         kind=plan.model,
@@ -173,4 +163,6 @@ def own_model(
         blend=blended.blend,
         graph=blended.graph,
     )
-    return Model(in_points(contents, plan, names))
+    return Model(in_points(contents, plan, intake.names[bank])).with_mapping(
+        intake.mappings.get(bank)
+    )

@@ -15,7 +15,7 @@ from ringfence.bank.pooled import Pooled
 from ringfence.data.rows import Rows
 from ringfence.federation.terms import Terms
 from ringfence.kernels import threaded
-from ringfence.learn.blending import Blended
+from ringfence.learn.blending import Blended, Candidate
 from ringfence.learn.fitting import Fitted
 from ringfence.learn.training import Watcher
 from ringfence.models.blend import Blend
@@ -55,16 +55,19 @@ class Rivals:
         unlike_pooled = private or self._needs_banks
         known = "federated" in self.models[self._terms.banks[0]]
         if unlike_pooled and not known:
-            self._enter("federated", self._as_agreed(everyone, plan, "shared"), private, "shared")
+            self._enter(
+                "federated", self._as_agreed(everyone, plan, "shared"), self._terms, "shared"
+            )
         if known and not unlike_pooled:
             for models in self.models.values():
                 models["pooled"] = models.pop("shared")
         else:
-            pooled = self._pooled(Pooled.exact(everyone, self._terms.schema), plan, "pooled")
-            self._enter("exact" if unlike_pooled else "federated", pooled, False, "pooled")
+            exact = Pooled.exact(everyone, self._terms.schema)
+            pooled = self._pooled(exact, plan, "pooled")
+            self._enter("exact" if unlike_pooled else "federated", pooled, exact.terms, "pooled")
         if plan.shifted:
             undropped = replace(plan, drop_shifted=False, shifted=None)
-            self._enter("undropped", self._as_agreed(everyone, undropped, None), private, None)
+            self._enter("undropped", self._as_agreed(everyone, undropped, None), self._terms, None)
 
     @property
     def _needs_banks(self) -> bool:
@@ -88,12 +91,11 @@ class Rivals:
     def _watcher(self, name: str | None) -> Watcher | None:
         return None if name is None else lambda _, __, model: self.stages[name].append(model)
 
-    def _enter(self, blend_name: str, fits: _Fits, private: bool, name: str | None) -> None:
+    def _enter(self, blend_name: str, fits: _Fits, terms: Terms, name: str | None) -> None:
         for (bank, rows), (fitted, left) in zip(self._banks.items(), fits, strict=True):
             models = self.models[bank]
             if isinstance(own := models["alone"], Blended):
-                models[blend_name] = join(
-                    rows, own, fitted.blend, left, self._plan, self._terms.schema, private=private
-                )
+                shared = Candidate(fitted.blend, left)
+                models[blend_name] = join(rows, own, shared, self._plan, terms)
             if name is not None:
                 models[name] = fitted

@@ -13,7 +13,7 @@ from ringfence.bank.liars import Rehearsal
 from ringfence.data.rows import Rows
 from ringfence.files import write_together
 from ringfence.kernels import threaded
-from ringfence.learn.blending import Blended
+from ringfence.learn.blending import Blended, Candidate
 from ringfence.learn.fitting import Fitted
 from ringfence.models.model import Model
 from ringfence.privacy.ledger import Answered, Ledger
@@ -81,18 +81,12 @@ def run_in_process(
             )
         shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
         for bank, margins in runner.margins().items():
-            personal, private = runner.personal(bank, shared.blend), terms.budget is not None
-            own[bank] = join(
-                banks[bank], own[bank], personal, margins, plan, terms.schema, private=private
-            )
+            personal = runner.personal(bank, shared.blend)
+            own[bank] = join(banks[bank], own[bank], Candidate(personal, margins), plan, terms)
             contestants[bank]["federated"] = own[bank]
             contestants[bank]["shared"] = Fitted(personal, shared.threshold)
         del runner  # its bins and margins are as large as the table
-    models = {
-        bank: own_model(bank, blended, shared, terms, plan, intake.names[bank])
-        for bank, blended in own.items()
-    }
-    models = {bank: model.with_mapping(intake.mappings.get(bank)) for bank, model in models.items()}
+    models = {bank: own_model(bank, own[bank], shared, terms, plan, intake) for bank in own}
     spent = {bank: ledger.spent(bank) for bank in banks} if ledger and shared else {}
     # Rivals that learned from a sample would be no match for the models of all rows.
     compare &= not (dated and intake.is_sampled)
