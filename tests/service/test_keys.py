@@ -1,5 +1,6 @@
 import re
 import ssl
+import sys
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -112,6 +113,16 @@ def test_the_first_key_is_shown_once_and_stored_hashed_and_tls_works(tmp_path):
         assert second.url.startswith("https://")
         assert second.send(payment("a"), key=key).status_code == 200
     assert "rf_" not in second.output
+
+
+def test_python_serves_and_verifies_and_gets_its_ctrl_c_back(tmp_path):
+    script = """import ringfence, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ringfence.serve(port=0, db="own.db")
+print(ringfence.verify("own.db").entries, signal.getsignal(signal.SIGINT).__name__)"""
+    with Server(tmp_path, command=[sys.executable, "-c", script]) as server:
+        server.decide(payment("a"))
+    assert server.output.endswith("2 default_int_handler\n")
 
 
 def write_certificate(folder):

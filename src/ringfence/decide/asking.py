@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from ringfence.data.encoding import RecordEncoder
-from ringfence.decide.fields import absent, folded
+from ringfence.data.roles import fold
+from ringfence.decide.fields import absent
 from ringfence.decide.points import CardScorer, Score
 from ringfence.models.model import Assessment, Model
 from ringfence.models.reasons import Reason
@@ -28,11 +29,11 @@ class ModelAsker:
         self._encode = RecordEncoder(schema)
         self._score = model.card and CardScorer(model.card, schema, model.mapping)
         self._coded = [*schema.roles.gaps, *schema.roles.special]
-        coded = set(map(folded, self._coded))
+        coded = set(map(fold, self._coded))
         self._plain = {
             index: feature.name
             for index, feature in enumerate(schema.features)
-            if feature.source == "column" and folded(feature.name) not in coded
+            if feature.source == "column" and fold(feature.name) not in coded
         }
 
     def __call__(

@@ -1,7 +1,6 @@
 """Which of a record's fields are absent, and which hold true or false where a number belongs."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from ringfence.data.declarations import Declarations
@@ -10,8 +9,6 @@ from ringfence.data.roles import fold
 from ringfence.data.schema import Feature, Schema
 from ringfence.errors import RingfenceError
 
-folded = lru_cache(maxsize=4096)(fold)
-
 _GAPS = (None, "")
 
 
@@ -19,8 +16,8 @@ def absent(record: Mapping[str, Any], names: list[str]) -> list[str]:
     lacking = [name for name in names if record.get(name) in _GAPS]
     if not lacking:
         return lacking
-    given = {folded(name) for name, value in record.items() if value not in _GAPS}
-    return [name for name in lacking if folded(name) not in given]
+    given = {fold(name) for name, value in record.items() if value not in _GAPS}
+    return [name for name in lacking if fold(name) not in given]
 
 
 class Quantities:
@@ -40,7 +37,7 @@ class Quantities:
         if bool not in set(map(type, record.values())):
             return
         for name, value in record.items():
-            if type(value) is bool and folded(name) in self._names:
+            if type(value) is bool and fold(name) in self._names:
                 own = self._mapping.own_name(name)
                 raise RingfenceError(f"Field '{own}' must be a number, or null.")
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from ringfence.data.roles import fold
 from ringfence.data.writing import defused
-from ringfence.decide.fields import folded
 from ringfence.models.model import Model
 from ringfence.service import limits
 from ringfence.service.cards import Record
@@ -33,7 +33,7 @@ def training_file(state: State, *, with_unlabelled: bool) -> Iterator[bytes]:
         for page in log.pages(state.database, query, 0, until):
             yield [msgspec.json.decode(row.inputs) | {"": row.status} for row in page]
 
-    names = _names(pages(), without={"", folded(label), folded(given_label)})
+    names = _names(pages(), without={"", fold(label), fold(given_label)})
 
     def lines() -> Iterator[bytes]:
         yield _csv([], names, label, header=True)
@@ -55,14 +55,14 @@ def _names(pages: Iterator[list[Record]], without: set[str]) -> list[str]:
     for page in pages:
         for name in dict.fromkeys(name for record in page for name in record):
             is_pattern = name.startswith("^") and name.endswith("$")  # to Polars
-            if folded(name) not in without and not is_pattern and len(names) < limits.FIELDS:
-                names.setdefault(folded(name), name)
+            if fold(name) not in without and not is_pattern and len(names) < limits.FIELDS:
+                names.setdefault(fold(name), name)
     return list(names.values())
 
 
 def _csv(records: list[Record], names: list[str], label: str, *, header: bool) -> bytes:
-    rows = [{folded(name): value for name, value in record.items()} for record in records]
-    columns = {name: [_cell(record.get(folded(name))) for record in rows] for name in names}
+    rows = [{fold(name): value for name, value in record.items()} for record in records]
+    columns = {name: [_cell(record.get(fold(name))) for record in rows] for name in names}
     columns[label] = [_cell(_LABELS.get(record[""])) for record in records]
     frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
     return defused(frame).write_csv(include_header=header).encode()

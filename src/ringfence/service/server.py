@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ Companion = Callable[[Service, str, str | None], Coroutine[Any, Any, None]]
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
+_STOPS = signal.SIGINT, signal.SIGTERM
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +75,9 @@ class Address:
 
 
 def serve(launch: Launch, address: Address, companion: Companion | None = None) -> None:
-    with address.bind() as listener:
+    with address.bind() as listener, ExitStack() as afterwards:
+        for stop in _STOPS:
+            afterwards.callback(signal.signal, stop, signal.getsignal(stop))
         if not address.tls_cert and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             logger.warning("Warning: without --tls-cert, keys and payments cross the network bare.")
         fastest_loop = uvicorn.Config("", log_config=None).get_loop_factory()
@@ -92,7 +96,7 @@ async def _serve(
             print(f"If it is lost, set a new one in {keys.VARIABLE}.")
         server = uvicorn.Server(_configuration(service, address))
         # After its own handlers, uvicorn raises the signal again, which would cut short the rest.
-        for stop in (signal.SIGINT, signal.SIGTERM):
+        for stop in _STOPS:
             signal.signal(stop, server.handle_exit)
         _settle_garbage_collection()
         url = address.url(listener)
@@ -161,5 +165,6 @@ def _hide_cards_in_logs(cards: Cards) -> None:
         def format(self, record: logging.LogRecord) -> str:
             return cards.mask(super().format(record))
 
+    logging.basicConfig()  # without a handler, Python's last resort would print the numbers
     for handler in logging.getLogger().handlers:
         handler.setFormatter(Hiding("%(asctime)s %(message)s"))
