@@ -4,6 +4,7 @@ The cells are rewritten, still as text, so that each keeps its meaning when the 
 What the file cannot settle is left as it is, and is refused only if the column is used.
 """
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -18,6 +19,10 @@ Convention = TypeVar("Convention")
 
 _CELLS_A_COMMA_SPEAKS_FOR = 20
 _SAMPLE_ROWS = 1000
+_GLANCE_ROWS = 100
+_SEPARATORS = r",|\.[0-9]*\."  # a comma, or points that can only group thousands
+_not_plain = re.compile(r"[^0-9.eE+-]|[0-9]-|\.[0-9]*\.")
+_decimal_point = re.compile(r"\.(?![0-9]{3}\b)")
 
 
 def standardise(table: pl.DataFrame, *, points_may_group: bool = False) -> pl.DataFrame:
@@ -25,18 +30,33 @@ def standardise(table: pl.DataFrame, *, points_may_group: bool = False) -> pl.Da
 
     `points_may_group` is for files with semicolons, where `1.234` is often a thousand and more.
     """
-    texts = [cells for cells in table.iter_columns() if cells.dtype == pl.String]
-    plain = [_is_plain(cells) for cells in texts]
-    styled = [as_text(cells) for cells, is_plain in zip(texts, plain, strict=True) if not is_plain]
-    numeric = [text for text in styled if _is_mostly(lambda t: Numerals(t).is_number, text)]
+    texts = table.select(pl.col(pl.String))
+    is_styled = _styled_columns(texts)
+    styled = [as_text(cells) for cells in texts if cells.name in is_styled]
+    numeric = [text for text in styled if _is_mostly(_are_numbers, text)]
     if points_may_group or any(text.str.contains(",", literal=True).any() for text in numeric):
-        numeric += [cells for cells, is_plain in zip(texts, plain, strict=True) if is_plain]
+        numeric += [cells for cells in texts if cells.name not in is_styled]
     return table.with_columns(*_plain_numbers(numeric, points_may_group), *_iso_dates(styled))
 
 
-def _is_plain(cells: pl.Series) -> bool:
-    """Whether every cell is a number as a program writes it. Cheaper than a cast."""
-    return not cells.str.contains(r"[^0-9.eE+-]|[0-9]-|\.[0-9]*\.").any()
+def _styled_columns(texts: pl.DataFrame) -> set[str]:
+    """Those that are not just numbers as a program writes them.
+
+    A sample shows what most cells are. One cell can settle a decimal mark, so separators are looked
+    for in all, joined into one text: that is five times as fast as a search of each.
+    """
+    sample = pl.all().drop_nulls().gather_every(texts.height // _GLANCE_ROWS + 1).str.join("+")
+    seen = next(texts.select(sample).iter_rows(), ())
+    found = texts.select(
+        pl.nth(at).str.join("+").str.contains("," if _decimal_point.search(text) else _SEPARATORS)
+        for at, text in enumerate(seen)
+        if not _not_plain.search(text)
+    )
+    return set(texts.columns) - {cells.name for cells in found if not cells.item()}
+
+
+def _are_numbers(text: pl.Series) -> pl.Series:
+    return Numerals(text).is_number
 
 
 def _is_mostly(test: Callable[[pl.Series], pl.Series], text: pl.Series) -> bool:

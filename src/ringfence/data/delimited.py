@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from ringfence.data.layout import (
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 _SEPARATORS = ("\t", ";", "|", ",")
 _HEAD_CHARACTERS = 1 << 20
 _ROWS_AT_A_TIME = 20_000
+_lone_return = re.compile(r"\r(?!\n)")
+_one_line_end = re.compile(r"[^\r\n]\r?\n\Z")
 _excel_hint = re.compile(r'"?sep=(.)"?[,;]*\r?\n', re.IGNORECASE)
 
 
@@ -73,34 +76,47 @@ def _head_rows(head: str, separator: str) -> list[list[str]]:
 
 def _separator(head: str) -> str:
     """The one that gives the most lines the same number of cells."""
+    rows = {
+        separator: _head_rows(head, separator) for separator in _SEPARATORS if separator in head
+    }
+    best = max(rows, key=lambda separator: _regular_lines(rows[separator]), default=",")
+    lines = rows.get(best) or _head_rows(head, best)
+    n_regular, n_lines = _regular_lines(lines), sum(any(map(str.strip, row)) for row in lines)
+    if n_regular <= n_lines / 2 and _regular_lines(_head_rows(head, " ")) >= max(2, 0.9 * n_lines):
+        return " "
+    return best if n_regular else ","
 
-    def regular_lines(separator: str) -> int:
-        widths = Counter(len(row) for row in _head_rows(head, separator) if len(row) > 1)
-        return max(widths.values(), default=0)
 
-    best = max(_SEPARATORS, key=regular_lines)
-    n_lines = sum(1 for row in _head_rows(head, best) if filled(row))
-    spaced = regular_lines(best) <= n_lines / 2 and regular_lines(" ") >= max(2, 0.9 * n_lines)
-    return " " if spaced else best if regular_lines(best) else ","
+def _regular_lines(rows: list[list[str]]) -> int:
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
 def _read_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
     """Polars is ten times as fast, but pads short rows: None unless every cell is accounted for."""
     if separator == " " or not separator.isascii():
         return None
+    if not _one_line_end.search(text[-3:]):  # only then, as it copies the text twice
+        text = text.rstrip("\r\n") + "\n"
+    content = text.encode()
     try:
-        content = text.encode().rstrip(b"\r\n") + b"\n"
         grid = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)
     except (pl.exceptions.PolarsError, OSError):
         return None
-    n_separators = grid.height * (width - 1)
-    if '"' in text or text.count("\r") != text.count("\r\n"):
-        if grid.select(pl.any_horizontal(pl.all().str.contains('["\r\n]').any())).item():
+    n_separators = _count(content, separator)
+    # Polars takes a carriage return for the end of a line only if a line feed follows.
+    if '"' in text or ("\r" in text and _lone_return.search(text)):
+        joined = pl.all().str.join("")
+        if any(grid.select(joined.str.contains('["\r\n]')).row(0)):
             return None
-        inside = pl.all().str.count_matches(separator, literal=True).sum()
-        n_separators += sum(grid.select(inside).row(0))
+        n_separators -= sum(grid.select(joined.str.count_matches(separator, literal=True)).row(0))
         grid = grid.select(pl.all().replace("", None))
-    return grid if grid.width == width and text.count(separator) == n_separators else None
+    return grid if grid.width == width and n_separators == grid.height * (width - 1) else None
+
+
+def _count(content: bytes, character: str) -> int:
+    """Four times as fast as `bytes.count`. Blocks keep the comparison's memory small."""
+    blocks = np.array_split(np.frombuffer(content, np.uint8), len(content) // 2**20 + 1)
+    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 
 
 def _from_rows(rows: Iterator[list[str]], width: int) -> pl.DataFrame:

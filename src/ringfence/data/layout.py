@@ -30,7 +30,7 @@ def require_few_columns(n_columns: int) -> None:
 
 
 def filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row if cell and cell.strip()]
+    return list(filter(None, map(str.strip, filter(None, row))))
 
 
 def is_total(row: Row) -> bool:
