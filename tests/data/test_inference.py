@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import msgspec
 import numpy as np
 import polars as pl
@@ -63,6 +65,21 @@ def test_roles_decide_what_is_a_feature():
         ("day of week", "number"),
         *((name, "number") for name in NAMES),
     ]
+
+
+@pytest.mark.parametrize(
+    ("times", "clock", "parts"),
+    [
+        (["2018/1/1", "2018/2/1", "2018/3/1"], "auto", []),
+        (["2018-01-31", "2018-02-28", "2018-03-31"], "auto", []),
+        (["2018-01-01", "2018-01-02"], "auto", ["day of week"]),
+        (["2018-01-01"] * 500 + ["2018-02-01 09:30"], "auto", ["hour of day", "day of week"]),
+        ([datetime(2018, 1, 1, 9, 30)], "none", []),
+    ],
+)
+def test_the_clock_gives_only_what_the_times_hold(times, clock, parts):
+    frame = pl.DataFrame({"t": times}).with_columns(x=1, fraud=0)
+    assert list(kinds({"a": frame}, Roles(label="fraud", time="t", clock=clock))) == ["x", *parts]
 
 
 GOOD = pl.DataFrame({"amount": [1, 2], "fraud": [0, 1]})

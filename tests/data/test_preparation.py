@@ -114,3 +114,28 @@ def test_any_type_of_column_gives_the_same_rows(dtype):
     rows, _ = prepare(frames["bank"], schema)
     assert_array_equal(rows.keys, prepared(frame)[0].keys)
     assert suspect_columns(frames, schema, {"bank": rows}) == []
+
+
+def as_set(rows):
+    return set(zip(rows.keys.tolist(), map(bytes, rows.features.T.copy()), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("columns", "roles"),
+    [
+        ({"x": [-1, -2] * 50}, {"special": {"x": (-1.0, -2.0)}}),
+        ({"x": range(100)}, {"amount": "x", "intervals": {"x": (500.0,)}}),
+        ({"x": 1, "note": np.arange(100) // 2}, {"ignore": ("note",), "duplicates": "drop"}),
+    ],
+)
+def test_one_row_fewer_changes_one_key_among_look_alikes(columns, roles):
+    frame = pl.DataFrame(columns | {"fraud": [0] * 100})
+    whole, fewer = (prepared(rows, **roles)[0] for rows in (frame, frame[1:]))
+    assert len(as_set(whole) ^ as_set(fewer)) <= 1
+    if whole.amounts is not None:
+        assert_array_equal(whole.keys[1:], fewer.keys)
+
+
+def test_a_code_of_many_nines_does_not_make_a_look_alike_a_duplicate():
+    frame = pl.DataFrame({"used": [0.9999999, 0.7348215] * 2, "age": 41, "fraud": 0})
+    assert prepared(frame)[1].duplicates == 1

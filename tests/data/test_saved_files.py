@@ -103,3 +103,11 @@ def test_a_parquet_file_of_too_many_cells_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_PARQUET_CELLS", 11)
     with pytest.raises(RingfenceError, match="has 12 cells"):
         read_table(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("rare", ["1.234.567", '"1.234,5"'])
+def test_one_late_cell_settles_the_decimal_mark_of_a_long_column(tmp_path, rare):
+    cells = ["12"] * 1000
+    cells[0], cells[777], cells[778] = "1.234", rare, '"0,5"'
+    (path := tmp_path / "long.csv").write_text("n,x\n" + "".join(f"1,{cell}\n" for cell in cells))
+    assert read_table(path)["x"][0] == "1234"

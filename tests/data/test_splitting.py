@@ -109,3 +109,13 @@ def test_neither_the_input_nor_a_file_of_the_users_is_overwritten(source, tmp_pa
         split(source, tmp_path, banks=3, label=ROLES.label)
     assert earlier.test.read_text() == "mine"
     assert set((tmp_path / "banks").iterdir()) == earlier.banks.keys()
+
+
+def test_plain_rows_that_were_exported_twice_are_refused_and_look_alikes_are_not(tmp_path):
+    plain = pl.DataFrame(np.random.default_rng(0).integers(4, size=(500, 4)))
+    assert split(plain, tmp_path, banks=2).duplicates == 0
+    twice = pl.concat([plain, plain]).sample(fraction=1, shuffle=True, seed=0)
+    with pytest.raises(RingfenceError, match="Every row is there 2 times"):
+        split(twice, tmp_path, banks=2)
+    assert split(twice, tmp_path, banks=2, duplicates="keep").duplicates == 0
+    assert split(pl.concat([plain.with_row_index()] * 2), tmp_path, banks=2, id="index").duplicates

@@ -160,6 +160,9 @@ def test_dates_on_and_beside_every_edge(run, sql_points):
     assert len(set(agree(sql_points, run.shared, varying("opened", [*moments, None])))) > 4
     zoned = [f"{m:%Y-%m-%dT%H:%M:%S}{zone}" for m in moments for zone in ("+02:00", "Z")]
     agree(sql_points, run.shared, varying("opened", [*zoned, "2024-06-01", ""]))
+    short = [f"{m.year}/{m.month}/{m.day}{clock}" for m in moments for clock in ("", " 23:59")]
+    agree(sql_points, run.shared, varying("opened", short))
+    assert sql_points(run.shared, varying("opened", ["01/02/2024"])) == [None]
 
 
 def test_categories_however_they_are_typed(run, sql_points):

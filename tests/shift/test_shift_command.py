@@ -105,3 +105,11 @@ def test_too_many_banks_and_periods_of_several_are_refused_before_any_file_is_re
         ringfence.shift([f"{k}.csv" for k in range(101)], label="fraud")
     with pytest.raises(ringfence.RingfenceError, match="one file"):
         ringfence.shift(["a.csv", "b.csv"], label="fraud", time="day", since="2024-07-01")
+
+
+def test_a_private_run_that_drops_shifted_columns_writes_its_report(tmp_path):
+    banks = dealt(payments(2000), 2)
+    ringfence.train(
+        banks, label="fraud", model="logistic", drop_shifted=True, compare=False, out=tmp_path
+    )
+    assert 0.2 < json.loads((tmp_path / "report.json").read_text())["rounds"][0]["spent"] < 1

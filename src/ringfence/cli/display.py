@@ -88,20 +88,27 @@ def show_evaluation(found: "Evaluation", record: "Record") -> None:
         spread = "  (95% interval {:.3f} to {:.3f})".format(*interval) if interval else ""
         return "undefined" if value is None else f"{value:.4f}{spread}"
 
-    catch = found.catch
+    catch, calibration = found.catch, found.calibration
+    precise = figure(found.recall_at_80_precision)
     money = "" if catch.money is None else f" and {catch.money:,.0f} in money"
     lines = {
         "Rows": f"{found.rows:,}, of which {found.positives:,} positive",
         "AUC-PR": figure(found.auc_pr, found.auc_pr_interval),
         "AUC-ROC": figure(found.auc_roc, found.auc_roc_interval),
+        "Gini": figure(found.gini),
+        "KS": figure(found.ks),
         "Threshold": f"{found.threshold:.4g}, tuned for {record.goal}",
         "Precision": figure(found.precision),
-        "Recall": figure(found.recall),
+        "Recall": f"{figure(found.recall)}  ({precise} at 80% precision)",
         "F1": figure(found.f1),
+        "Calibration": (
+            f"{found.mean_probability:.2%} predicted and {found.positives / found.rows:.2%} "
+            f"observed; mean gap {calibration.error:.4f}, Brier score {calibration.brier:.4f}"
+        ),
         "Alerts": f"the top {catch.alerts:,} hold {catch.positives:,.0f} positives{money}",
     }
     for name, text in lines.items():
-        print(f"{name:<10} {text}")
+        print(f"{name:<12} {text}")
     print(record.protection.describe())
     if record.confidential:
         print(f"This is {record.owner}'s own model. It is confidential, and no ε covers it.")

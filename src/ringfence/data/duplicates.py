@@ -4,6 +4,8 @@ Each row is judged by its own cells alone. A rule that looked at the whole table
 decide the fate of thousands, which no privacy bound allows for.
 """
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -11,11 +13,15 @@ from ringfence.data.cells import as_text, canonical_texts
 from ringfence.data.columns import column, header
 from ringfence.data.dates import looks_like_date
 from ringfence.data.roles import Roles
+from ringfence.errors import RingfenceError
 
 _COMMON_DIGITS = 1  # of a number: a flag, a count or a round sum recurs by chance
-_MOST_DIGITS = 6  # that one cell counts for, as 0.333333333 is a single level
+_MOST_DIGITS = 6  # that one cell counts for, as 0.142857143 is a single level
 _DIGITS_OF_A_DAY = 2  # a file seldom spans more than some hundreds
 _TELLING_DIGITS = 7
+_ENOUGH_ROWS = 40  # different ones, whose counts could not all be even by chance
+_NEARLY_ONCE = 1.05
+_RUN = "|".join(f"{digit}{{4,}}" for digit in range(10))  # as in 0.9999999, which is a code
 _ONE_NUMBER = r"^[^0-9]*[0-9][0-9.,]*(?:e-?[0-9]+)?[^0-9]*$"  # unlike a band such as 1001-4999
 
 
@@ -46,6 +52,30 @@ def without_duplicates(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     return frame.filter(~are_duplicates(frame, copies, roles))
 
 
+def require_single_export(frame: pl.DataFrame, roles: Roles) -> None:
+    """Refuse a table that holds all its rows twice or more, if they are too plain to be dropped.
+
+    This looks at the whole table, so it only ever stops a run, and never picks rows.
+    """
+    if roles.duplicates != "auto" or (times := _times_exported(frame)) < 2:
+        return
+    if without_duplicates(frame, roles).height > _NEARLY_ONCE * frame.height / times:
+        raise RingfenceError(
+            f"Every row is there {times} times, or a multiple of that, as if the table had been "
+            "exported more than once. Export it once, or decide with --duplicates keep or drop."
+        )
+
+
+def _times_exported(frame: pl.DataFrame) -> int:
+    """The greatest number that divides each row's count, given enough rows to rule out chance."""
+    plain, times = frame.select(pl.exclude(pl.Object)), 0
+    for cells in plain:  # the first row's cells nearly always settle it
+        if (times := math.gcd(times, int(cells.eq_missing(cells.head(1)).sum()))) == 1:
+            return 1
+    counts = plain.hash_rows().unique_counts().to_numpy()
+    return int(np.gcd.reduce(counts)) if len(counts) >= _ENOUGH_ROWS else 1
+
+
 def _are_identified(rows: pl.DataFrame, roles: Roles) -> np.ndarray:
     def has(name: str | None) -> np.ndarray:
         if name is None or name not in header(rows):
@@ -68,7 +98,8 @@ def _detail(rows: pl.DataFrame) -> np.ndarray:
 
 def _digits(words: pl.Series) -> pl.Series:
     figures = words.set(~words.str.contains(_ONE_NUMBER).fill_null(False), None)
-    significant = figures.str.replace_all("[^0-9]", "").str.strip_chars("0").str.len_bytes()
+    numerals = figures.str.replace_all("[^0-9]", "").str.strip_chars("0")
+    significant = numerals.str.replace_all(_RUN, "1").str.len_bytes()
     digits = (significant.fill_null(0).cast(pl.Int64) - _COMMON_DIGITS).clip(0, _MOST_DIGITS)
     is_date = looks_like_date(words)
     has_clock = is_date & words.str.contains(":") & ~words.str.contains("[ t]00:00:00")

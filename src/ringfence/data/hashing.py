@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ringfence.data.cells import canonical_text, canonical_texts
+from ringfence.data.cells import as_text, canonical_text, canonical_texts
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.kernels import kernel, threaded
 
@@ -14,6 +14,7 @@ _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 2**32 - 1) ^ (2**32 - 1) for by
 _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 _MIX_1, _MIX_2, _GOLDEN = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0x9E3779B97F4A7C15
 _FEW = 500  # values, up to which Python is done before Polars has started
+_NAMES_A_BUCKET = 5
 _BLOCK_ROWS = 2048  # a block's running hashes stay in the first-level cache
 _TASK_ROWS = 32 * _BLOCK_ROWS
 
@@ -32,6 +33,16 @@ def bucket(value: Any) -> float:
     """`buckets` for one value."""
     text = canonical_text(value)
     return np.nan if text is None else zlib.crc32(text.encode()) % CATEGORY_BUCKETS
+
+
+def bucket_names(cells: pl.Series) -> dict[int, tuple[str, ...]]:
+    """The commonest values in each bucket, each in its commonest spelling."""
+    counted = as_text(cells).alias("text").drop_nulls().value_counts()
+    spelled = counted.sort("count", "text", descending=[True, False])["text"]
+    spelled = spelled.filter(canonical_texts(spelled).is_first_distinct())
+    found = pl.DataFrame({"bucket": buckets(spelled).astype(np.float32), "text": spelled})
+    kept = found.drop_nans("bucket").group_by("bucket").agg(pl.col("text").head(_NAMES_A_BUCKET))
+    return {int(at): tuple(texts) for at, texts in kept.iter_rows()}
 
 
 def identities(series: pl.Series) -> np.ndarray:

@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from ringfence.data.cells import as_text, is_filled
+from ringfence.data.clock import clock_features, finest_clock
 from ringfence.data.columns import blaming, column, header
 from ringfence.data.dates import looks_like_date
 from ringfence.data.declarations import Declarations
@@ -19,7 +20,6 @@ from ringfence.data.numerals import count_numbers, count_truths
 from ringfence.data.roles import DECLARATIONS, Kind, Roles, fold
 from ringfence.data.schema import Feature, Schema
 from ringfence.data.serials import are_serial_dates, counts_from_zero
-from ringfence.data.values import CLOCK
 from ringfence.errors import RingfenceError
 
 _SHARE_THAT_DECIDES = 0.75  # of a column's filled cells
@@ -42,7 +42,7 @@ def infer_schema(
     require_positives_occur(frames.values(), roles)
     if roles.other_columns == "ignore":
         return _agreed_schema(frames, roles)
-    roles = _with_time_settled(frames.values(), roles)
+    roles = _with_clock_settled(frames.values(), _with_time_settled(frames.values(), roles))
     spellings = _spellings(frames.values())
     _require_named_columns_exist(frames, roles)
 
@@ -76,6 +76,16 @@ def _with_time_settled(frames: Iterable[pl.DataFrame], roles: Roles) -> Roles:
     return msgspec.structs.replace(roles, types=roles.types | {roles.time: "number"})
 
 
+def _with_clock_settled(frames: Iterable[pl.DataFrame], roles: Roles) -> Roles:
+    if roles.time is None or roles.clock != "auto":
+        return roles
+    try:
+        clock = finest_clock((column(frame, roles.time) for frame in frames), roles.time_unit)
+    except RingfenceError:  # preparing the rows reports it, with the bank's name
+        return roles
+    return msgspec.structs.replace(roles, clock=clock)
+
+
 def _agreed_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
     schema = declared_schema(roles)
     for name in roles.ignore:
@@ -90,9 +100,7 @@ def _agreed_schema(frames: Mapping[str, pl.DataFrame], roles: Roles) -> Schema:
 
 def _with_derived(features: list[Feature], spellings: dict[str, str], roles: Roles) -> Schema:
     features = Declarations(roles).coded(features)
-    if roles.time is not None:
-        features += [Feature(name=name, kind="number", source="clock") for name in CLOCK]
-    features += history_features(roles, spellings)
+    features += clock_features(roles) + history_features(roles, spellings)
     if not features:
         raise RingfenceError(
             "No column is left to learn from: each is empty, ignored or has another role. "
@@ -105,7 +113,8 @@ def _require_usable(frame: pl.DataFrame, roles: Roles) -> None:
     if frame.is_empty():
         raise RingfenceError("The file has no rows. Leave it out, or export it again.")
     for role, name in roles.columns().items():
-        header(frame).find(name, f" for --{role}")
+        remedy = " (--mapping can rename yours)" * (roles.other_columns == "ignore")
+        header(frame).find(name, f" for --{role}{remedy}")
     if roles.label is not None:
         encode_labels(frame, roles)
         require_known_classes(frame, roles)

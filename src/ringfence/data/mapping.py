@@ -180,7 +180,8 @@ class BankMapping(msgspec.Struct, frozen=True, dict=True):
             if agreed in present and agreed not in self._by_own and fold(rule.own) not in present:
                 raise RingfenceError(
                     f"There is '{rule.agreed}' but no '{rule.own}', so the rows seem to be mapped "
-                    "already. Give the bank's rows as they are, under its own names."
+                    "already, or the mapping is another bank's. Give the bank's rows as they are, "
+                    "with its own mapping."
                 )
 
     @cached_property

@@ -93,6 +93,12 @@ def read_numbers(series: pl.Series) -> pl.Series:
     return _read_styled(text).fill_null(numbers)
 
 
+def plain_numbers(cells: pl.Series) -> pl.Series:
+    """The cells that are numbers as a program writes them, and null for the rest."""
+    readable = cells if cells.dtype.is_numeric() else as_text(cells)
+    return readable.cast(pl.Float64, strict=False).fill_nan(None)
+
+
 def _read_styled(text: pl.Series) -> pl.Series:
     numerals = Numerals(text)
     marks = numerals.marks()

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import column, first_row, header
+from ringfence.data.declarations import Declarations
 from ringfence.data.duplicates import are_duplicates, copy_numbers
 from ringfence.data.encoding import (
     encode_amounts,
@@ -57,10 +58,11 @@ def prepare(
     # A file to test on may come without its ids.
     ids = _identities(frame, roles.id if roles.id and roles.id in header(frame) else None)
     accounts = _identities(frame, roles.account)
-    keys = _keys(features, schema, labels, [times, ids, accounts])
+    amounts = None if roles.amount is None else encode_amounts(frame, roles)
+    keys = _keys(features, schema, labels, [times, ids, accounts, _if_coded(amounts, roles)])
     copies = copy_numbers(frame, keys)
     distinct = ~(are_duplicates(frame, copies, roles) & drop_duplicates)
-    keys = _told_apart(keys, copies, schema)
+    keys[distinct] = _told_apart(keys[distinct], copies[distinct], schema)
     # A row with no account is a unit of its own.
     units = keys if accounts is None else np.where(accounts == 0, keys, accounts)
 
@@ -73,7 +75,7 @@ def prepare(
         keys=keys[kept],
         units=units[kept],
         times=None if times is None else times[kept],
-        amounts=None if roles.amount is None else encode_amounts(frame, roles)[kept],
+        amounts=None if amounts is None else amounts[kept],
         around=around and around.take(kept),
     )
     n_distinct = int(np.count_nonzero(distinct))
@@ -102,10 +104,21 @@ def _identities(frame: pl.DataFrame, name: str | None) -> np.ndarray | None:
     return None if name is None else identities(column(frame, name))
 
 
+def _if_coded(amounts: np.ndarray | None, roles: Roles) -> np.ndarray | None:
+    """The amounts, where their feature has lost some of what they say."""
+    coding = Declarations(roles).column_coding(roles.amount or "")
+    return None if amounts is None or coding.is_plain() else amounts.astype(np.float64)
+
+
 def _keys(
     features: np.ndarray, schema: Schema, labels: np.ndarray, others: list[np.ndarray | None]
 ) -> np.ndarray:
-    own = np.flatnonzero([feature.source == "column" for feature in schema.features])
+    """They cover all that a query reads of a row's cells.
+
+    Look-alikes are numbered in order. Were they not quite alike, one row fewer would hand all their
+    keys on, and so move many rows between folds.
+    """
+    own = np.flatnonzero([f.source in ("column", "special") for f in schema.features])
     given = [values.view(np.uint64) for values in others if values is not None]
     return row_keys(features, own, [labels.astype(np.uint64), *given])
 

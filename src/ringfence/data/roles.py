@@ -64,6 +64,7 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     counterparty: str | None = None
     label_delay: float = 0.0  # seconds until a row's label is known
     time_unit: float = 1.0  # seconds in one step of a numeric time
+    clock: Literal["auto", "hour", "day", "none"] = "auto"  # the finest feature made of the time
     types: dict[str, Kind] = {}  # declared kinds, which win over inferred ones
     other_columns: Literal["use", "ignore"] = "use"  # those that have no role and no type
     duplicates: Literal["auto", "keep", "drop"] = "auto"
@@ -178,7 +179,7 @@ def _as_field(key: str, value: Any) -> Any:
         return as_words(key, value)
     if key in ("label_delay", "time_unit"):
         return parse_duration(value)
-    if key in ("other_columns", "duplicates"):
+    if key in ("other_columns", "duplicates", "clock"):
         return _as_choice(key, value)
     if key not in _TABLES:
         known = ", ".join(Roles.__struct_fields__)

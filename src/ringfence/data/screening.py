@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from ringfence.data.cells import as_text
 from ringfence.data.columns import column
 from ringfence.data.hashing import identities
+from ringfence.data.numerals import plain_numbers
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Feature, Schema
 
@@ -87,7 +87,7 @@ def _is_id(cells: pl.Series, feature: Feature) -> bool:
     named_so = _id_name.search(feature.name) is not None
     if feature.kind == "category":
         return len(np.unique(identities(sample))) >= (0.5 if named_so else 0.95) * len(sample)
-    numbers = _plain_numbers(sample)
+    numbers = plain_numbers(sample).to_numpy()
     if not np.array_equal(numbers, np.round(numbers)):
         return False
     share_distinct = len(np.unique(numbers)) / len(numbers)
@@ -96,12 +96,7 @@ def _is_id(cells: pl.Series, feature: Feature) -> bool:
     return share_distinct == 1 and _counts_rows(cells)
 
 
-def _plain_numbers(cells: pl.Series) -> np.ndarray:
-    readable = cells if cells.dtype.is_numeric() else as_text(cells)
-    return readable.cast(pl.Float64, strict=False).to_numpy()
-
-
 def _counts_rows(cells: pl.Series) -> bool:
     """Whether the numbers rise in small steps, as a row number's do, even in a share of a file."""
-    steps = np.diff(_plain_numbers(cells.head(_SAMPLE_ROWS)))
+    steps = np.diff(plain_numbers(cells.head(_SAMPLE_ROWS)).to_numpy())
     return bool((steps > 0).all() and np.median(steps) <= 30)

@@ -5,9 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
-from ringfence.data.cells import as_text
+from ringfence.data.numerals import plain_numbers
 
-_1920, _1970, _2100 = 7306, 25569, 73051  # in days since 30 December 1899
+SERIAL_1970 = 25569  # days since 30 December 1899
+
+_1920, _2100 = 7306, 73051
 _ENOUGH_TIMES = 20
 _date_name = re.compile(
     r"(?i:(?<![a-z])(?<!to[\W_])(date|datetime|timestamp|datum|fecha|dob)(?![a-z])"
@@ -17,21 +19,22 @@ _date_name = re.compile(
 
 def serial_moments(cells: pl.Series) -> pl.Series:
     """Microseconds since 1970, to the second. Null for a cell that is no such date."""
-    days = _plain_numbers(cells).to_numpy()
-    moments = np.where((days >= _1920) & (days < _2100), np.round((days - _1970) * 86400), np.nan)
+    days = plain_numbers(cells).to_numpy()
+    seconds = np.round((days - SERIAL_1970) * 86400)
+    moments = np.where((days >= _1920) & (days < _2100), seconds, np.nan)
     return pl.Series(cells.name, moments, nan_to_null=True).cast(pl.Int64) * 10**6
 
 
 def serial_moment(days: float) -> int | None:
     """`serial_moments` for one number."""
-    return round((days - _1970) * 86400) * 10**6 if _1920 <= days < _2100 else None
+    return round((days - SERIAL_1970) * 86400) * 10**6 if _1920 <= days < _2100 else None
 
 
 def are_serial_dates(cells: pl.Series) -> bool:
     """Only the name can tell them from quantities of the same size."""
     if not _date_name.search(cells.name):
         return False
-    return 0 < serial_moments(cells).count() == _plain_numbers(cells).count()
+    return 0 < serial_moments(cells).count() == plain_numbers(cells).count()
 
 
 def are_serial_times(cells: pl.Series, seconds: np.ndarray) -> bool:
@@ -39,14 +42,9 @@ def are_serial_times(cells: pl.Series, seconds: np.ndarray) -> bool:
     if not len(seconds) or not _1920 <= np.fmin.reduce(seconds) <= np.fmax.reduce(seconds) < _2100:
         return False
     has_fractions = np.count_nonzero(seconds % 1 > 0) >= _ENOUGH_TIMES
-    return are_serial_dates(cells) or bool(has_fractions and np.fmin.reduce(seconds) > _1970)
+    return are_serial_dates(cells) or bool(has_fractions and np.fmin.reduce(seconds) > SERIAL_1970)
 
 
 def counts_from_zero(cells: pl.Series) -> bool:
     """Whether some of the numbers are too small to be dates."""
-    return not cells.dtype.is_temporal() and bool((_plain_numbers(cells) < _1920).any())
-
-
-def _plain_numbers(cells: pl.Series) -> pl.Series:
-    readable = cells if cells.dtype.is_numeric() else as_text(cells)
-    return readable.cast(pl.Float64, strict=False).fill_nan(None)
+    return not cells.dtype.is_temporal() and bool((plain_numbers(cells) < _1920).any())

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import column
-from ringfence.data.duplicates import without_duplicates
+from ringfence.data.duplicates import require_single_export, without_duplicates
 from ringfence.data.hashing import identities
 from ringfence.data.labels import encode_labels, require_positives_occur
 from ringfence.data.outputs import replace_tables
@@ -53,6 +53,7 @@ def split(
     if table.is_empty():
         raise RingfenceError("The table has no rows to split. Export it again.")
     require_positives_occur([table], roles)
+    require_single_export(table, roles)
     distinct = without_duplicates(table, roles)
     held_out = _held_out(distinct, test, roles, np.random.default_rng([seed, 1]))
     shares = deal(distinct.filter(~held_out), banks, roles=roles, by=by, skew=skew, seed=seed)

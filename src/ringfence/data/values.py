@@ -29,7 +29,8 @@ CLOCK: dict[str, Callable[[Any], Any]] = {
     "day of week": lambda seconds: (np.floor(seconds / DAY) + 3.0) % 7.0,
 }
 
-_OVERFLOW = 2.0**128 - 2.0**103  # the least number that float32 rounds to infinity
+OVERFLOW = 2.0**128 - 2.0**103  # the least number that float32 rounds to infinity
+
 _UNDERFLOW = 2.0**-150  # the greatest number that float32 rounds to zero
 _LATEST_TIME = 1e15  # seconds, far beyond any calendar, within which whole seconds are exact
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
@@ -87,8 +88,8 @@ def _narrow(values: np.ndarray, out: np.ndarray) -> int:
     for row in range(len(values)):
         size = abs(values[row])
         # Adding zero turns -0.0 into 0.0.
-        out[row] = np.float32(values[row]) + np.float32(0) if size < _OVERFLOW else np.nan
-        n_overflowing += size >= _OVERFLOW
+        out[row] = np.float32(values[row]) + np.float32(0) if size < OVERFLOW else np.nan
+        n_overflowing += size >= OVERFLOW
     return n_overflowing
 
 
@@ -146,7 +147,7 @@ def read_time(value: Any, unit: float) -> float:
 def _number(value: Any) -> float:
     number = value if type(value) is float else read_float(value)
     size = abs(number)
-    return number if _UNDERFLOW < size < _OVERFLOW else 0.0 if size <= _UNDERFLOW else math.nan
+    return number if _UNDERFLOW < size < OVERFLOW else 0.0 if size <= _UNDERFLOW else math.nan
 
 
 def read_float(value: Any) -> float:

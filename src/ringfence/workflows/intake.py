@@ -12,7 +12,7 @@ import polars as pl
 
 from ringfence.bank.holdings import Spread
 from ringfence.data.columns import blaming
-from ringfence.data.duplicates import without_duplicates
+from ringfence.data.duplicates import require_single_export, without_duplicates
 from ringfence.data.inference import infer_schema
 from ringfence.data.labels import require_known_classes, require_positives_occur
 from ringfence.data.mapping import BankMapping
@@ -94,7 +94,7 @@ def take_in(
     joined = edges_by_bank(edges, named)
     schema = with_edges(plan, joined.values()).with_graph(infer_schema(frames, plan.roles))
     n_read = sum(frame.height for frame in frames.values())
-    notes = [note for bank in frames for note in _stray_notes(bank, frames[bank], plan.roles)]
+    notes = [note for bank in frames for note in _screened(bank, frames[bank], plan.roles)]
     if simulate_banks is not None:
         frames, dealt = _simulated(frames.popitem()[1], simulate_banks, plan)
         notes += dealt
@@ -147,7 +147,7 @@ def misfit_notes(frame: pl.DataFrame, roles: Roles) -> list[str]:
     A refusal there would tell the coordinator whether the bank has the values that a job names.
     """
     notes = [strays.describe() for strays in find_strays(frame, roles)]
-    for check in (require_known_classes, lambda *_: require_positives_occur([frame], roles)):
+    for check in (require_known_classes, _require_own_positives, require_single_export):
         try:
             check(frame, roles)
         except RingfenceError as error:
@@ -155,8 +155,14 @@ def misfit_notes(frame: pl.DataFrame, roles: Roles) -> list[str]:
     return notes
 
 
-def _stray_notes(bank: str, frame: pl.DataFrame, roles: Roles) -> list[str]:
+def _require_own_positives(frame: pl.DataFrame, roles: Roles) -> None:
+    require_positives_occur([frame], roles)
+
+
+def _screened(bank: str, frame: pl.DataFrame, roles: Roles) -> list[str]:
+    """Refuse what would spoil the run, and return notes on the rest."""
     with blaming(bank):
+        require_single_export(frame, roles)
         return [f"{bank}: {s.describe()}" for s in require_few_strays(frame, roles, MOST_STRAYS)]
 
 

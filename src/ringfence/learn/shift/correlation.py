@@ -26,7 +26,8 @@ class Pair(NamedTuple):
 def is_affordable(panel: Panel, n_numbers: int, *, spend: float) -> bool:
     """Whether the two largest banks' correlations would stand out of the noise."""
     noise = panel.noise(spend) * min(n_numbers, MOST_COLUMNS) / math.sqrt(2)
-    return n_numbers > 1 and noise < _MOST_NOISE * np.sort(panel.rows * panel.samples)[-2] / 2
+    second_largest = float(np.sort(panel.rows * panel.samples)[-2])
+    return n_numbers > 1 and bool(noise < _MOST_NOISE * second_largest / 2)
 
 
 def unlike_pairs(panel: Panel, tables: Tables, *, spend: float, level: float) -> list[Pair]:

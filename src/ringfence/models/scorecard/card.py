@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ringfence.data.schema import Feature, Schema
 from ringfence.models.blend import Blend, log_odds
-from ringfence.models.scorecard.steps import Steps, stepped_blend
+from ringfence.models.scorecard.steps import Steps, stepped_blend, steps_by_feature
 
 _MOST_POINTS = 2**31
 
@@ -70,6 +70,17 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             known = 0 <= each.feature < len(schema.features)
             if not (whole.all() and known and on_a_card(schema.features[each.feature])):
                 raise ValueError("expected a card of whole points for the model's features")
+
+    def check_against(self, blend: Blend) -> None:
+        """Points come from the card and probabilities from the blend, so they must be one model."""
+        own = self.blend()
+        ours, theirs = steps_by_feature(own), steps_by_feature(blend)
+        differences = [own.bias - blend.bias]
+        for feature in ours.keys() & theirs.keys():
+            negated = theirs[feature].mapped(np.negative)
+            differences.extend(Steps.sum([ours[feature], negated]).levels)
+        if ours.keys() != theirs.keys() or not np.allclose(differences, 0):
+            raise ValueError("expected a card whose points give the model's probabilities")
 
     def blend(self) -> Blend:
         """The log-odds that the whole-number points stand for, so that the two never disagree."""

@@ -1,23 +1,19 @@
 """Names for a card's categories, which it knows only by hash. They come from a bank's own rows."""
 
 import msgspec
-import numpy as np
 import polars as pl
 
-from ringfence.data.cells import as_text, canonical_texts
 from ringfence.data.columns import column, header
 from ringfence.data.declarations import codings
-from ringfence.data.hashing import buckets
+from ringfence.data.hashing import bucket_names
 from ringfence.data.schema import Schema
 from ringfence.models.scorecard.card import Card, Names
-
-_MOST_A_BUCKET = 5
 
 
 def category_names(frame: pl.DataFrame, schema: Schema) -> dict[int, Names]:
     """By feature, the commonest values in each bucket, each in its commonest spelling."""
     return {
-        feature: _names(column(frame, coding.column))
+        feature: bucket_names(column(frame, coding.column))
         for feature, coding in enumerate(codings(schema))
         if coding and coding.kind == "category" and not coding.values
         if coding.column in header(frame)
@@ -34,12 +30,3 @@ def named(card: Card, names: dict[int, Names]) -> Card:
             msgspec.structs.replace(each, names={int(b): own for b, own in listed.items()})
         )
     return msgspec.structs.replace(card, characteristics=tuple(characteristics))
-
-
-def _names(cells: pl.Series) -> Names:
-    counted = as_text(cells).alias("text").drop_nulls().value_counts()
-    spelled = counted.sort("count", "text", descending=[True, False])["text"]
-    spelled = spelled.filter(canonical_texts(spelled).is_first_distinct())
-    found = pl.DataFrame({"bucket": buckets(spelled).astype(np.float32), "text": spelled})
-    kept = found.drop_nans("bucket").group_by("bucket").agg(pl.col("text").head(_MOST_A_BUCKET))
-    return {int(bucket): tuple(texts) for bucket, texts in kept.iter_rows()}

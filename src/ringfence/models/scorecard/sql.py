@@ -11,7 +11,8 @@ import numpy as np
 from ringfence.data.cells import canonical_text
 from ringfence.data.mapping import BankMapping, Rule
 from ringfence.data.numerals import read_number
-from ringfence.data.values import WrongTypeError
+from ringfence.data.serials import SERIAL_1970
+from ringfence.data.values import OVERFLOW, WrongTypeError
 from ringfence.models.scorecard.card import Card
 from ringfence.models.scorecard.lines import Line, lines
 from ringfence.models.scorecard.sections import Section
@@ -25,15 +26,14 @@ from ringfence.models.scorecard.sql_cells import (
 )
 from ringfence.models.scorecard.steps import after
 
-_OVERFLOW = 2.0**128 - 2.0**103  # the least number that float32 rounds to infinity
-_SPREADSHEET_1970 = 25569
 _ABOUT = """\
 It returns every row of {table} with its points. More points are safer.
 The first WHEN that fits gives a column's points. Ringfence compares numbers as 32-bit floats,
 so each limit is halfway to the float below the bin's edge. A category goes by the CRC-32 of its
 trimmed, lower-case text. Keep the comments that open with a slash and a star: they let SQLite
-and PostgreSQL each read its own words. Numbers must be plain, as in 1234.5, and dates ISO 8601.
-Other text with digits gives NULL points, or an error. It reads these columns:"""
+and PostgreSQL each read its own words. Numbers must be plain, as in 1234.5, and dates must
+start with the year. Other text with digits gives NULL points, or an error.
+It reads these columns:"""
 
 
 def to_sql(card: Card, found: list[Section], mapping: BankMapping, table: str, title: str) -> str:
@@ -102,7 +102,7 @@ class _Term:
     def _converted(self) -> str:
         if self._rule.scales:
             return f"raw * {self._rule.times!r} / {self._rule.over!r}"
-        return f"raw - {_SPREADSHEET_1970}" if self._rule.serial_dates else "raw"
+        return f"raw - {SERIAL_1970}" if self._rule.serial_dates else "raw"
 
     def _figure(self, word: str) -> float | None:
         number = read_number(word) if self._kind == "number" else None
@@ -140,7 +140,7 @@ class _Term:
         yield f"WHEN x IS NULL AND {HAS_DIGITS}        THEN NULL  -- not plain, so no guess is made"
         for line in found:
             if line.kind == "missing":
-                test = f"WHEN x IS NULL OR NOT abs(x) < {_OVERFLOW!r} THEN"
+                test = f"WHEN x IS NULL OR NOT abs(x) < {OVERFLOW!r} THEN"
             elif line.kind == "special" and line.low is not None:
                 test = (
                     f"WHEN NOT {_below(line.low)} AND {_below(after(np.array([line.low]))[0])} THEN"

@@ -40,10 +40,15 @@ NUMBER = (
     )
     + "END"
 )
+# Only a date that starts with its year is read, or PostgreSQL would guess at 01/02/2024.
+# SQLite needs 2018/5/1 rewritten as 2018-05-01.
+_FROM_DAY = f"substr(ltrim(substr(cell, 6), {_DIGITS}), 2)"
 DAYS = either(
-    "CASE WHEN cell GLOB '????-*' THEN julianday(cell) - 2440587.5 END",
-    "CASE WHEN cell::text ~ ':.+[-+Z]' THEN date_part('epoch', cell::text::timestamptz) "
-    f"WHEN {_HAS_DIGITS} THEN date_part('epoch', cell::text::timestamp) END / 86400",
+    "CASE WHEN cell GLOB '[12]???[-/][0-9]*' THEN julianday(printf('%.4s-%02d-%02d%s', cell, "
+    f"substr(cell, 6), {_FROM_DAY}, ltrim({_FROM_DAY}, {_DIGITS}))) - 2440587.5 END",
+    "CASE WHEN cell::text !~ '^ *[12][0-9]{3}[-/][0-9]' THEN NULL "
+    "WHEN cell::text ~ ':.+[-+Z]' THEN date_part('epoch', cell::text::timestamptz) "
+    "ELSE date_part('epoch', cell::text::timestamp) END / 86400",
 )
 
 

@@ -141,7 +141,7 @@ def _kinds(schema: Schema) -> dict[str, Kind]:
 
 def _settings(roles: Roles) -> Iterator[str]:
     yield from (f"{role} = {quoted(name)}" for role, name in roles.columns().items())
-    for setting in ("positive", "label_delay", "time_unit", "duplicates"):
+    for setting in ("positive", "label_delay", "time_unit", "clock", "duplicates"):
         if (value := getattr(roles, setting)) != getattr(Roles(), setting):
             yield f"{setting} = {quoted(value)}" + "  # seconds" * isinstance(value, float)
 

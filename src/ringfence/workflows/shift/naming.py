@@ -9,7 +9,7 @@ import polars as pl
 from ringfence.data.cells import as_text
 from ringfence.data.columns import column
 from ringfence.data.declarations import level_names
-from ringfence.data.hashing import buckets
+from ringfence.data.hashing import bucket_names
 from ringfence.data.schema import Schema
 from ringfence.learn.shift.findings import FeatureShift
 from ringfence.workflows.intake import Intake
@@ -34,15 +34,9 @@ def values_seen(frames: Mapping[str, pl.DataFrame], intake: Intake) -> Values:
     ]
     for feature in intake.schema.features:
         if (feature.kind, feature.source) == ("category", "column") and not values[feature.name]:
-            seen = pl.concat(_with_buckets(column(sample, feature.name)) for sample in samples)
-            counted = seen.drop_nans().drop_nulls().group_by("bucket", "value").len()
-            rarest_first = counted.sort("len", "value").iter_rows()
-            values[feature.name] = {int(bucket): value for bucket, value, _ in rarest_first}
+            seen = pl.concat(as_text(column(sample, feature.name)) for sample in samples)
+            values[feature.name] = {at: names[0] for at, names in bucket_names(seen).items()}
     return values
-
-
-def _with_buckets(cells: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({"bucket": buckets(cells), "value": as_text(cells)})
 
 
 def bin_names(feature: FeatureShift, values: Mapping[int, str]) -> list[str]:
