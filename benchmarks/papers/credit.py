@@ -70,7 +70,7 @@ def _models(pairs: list[Banks], *, drop: bool = False) -> Rows:
         fedavg = ringfence.train(taught, **_EXACT, drop_shifted=drop, settings={"solver": "fedavg"})
         everyone = pl.concat(taught.values()).drop(newton.report.dropped or ())
         pooled = ringfence.train(everyone, **_EXACT).models["bank"]
-        for bank in (bank for bank in taught if tested[bank][LABEL].any()):
+        for bank in (bank for bank in taught if tested[bank][LABEL].sum()):
             models = {
                 "Local": ringfence.train(taught[bank], **_EXACT).models["bank"],
                 "Pooled": pooled,
