@@ -1,5 +1,6 @@
 """NumPy arrays inside msgspec values, for model files and for messages between hosts."""
 
+import math
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy.typing as npt
 NumberType = Literal["|b1", "|u1", "<i4", "<i8", "<f4", "<f8"]
 
 _LARGEST = 1e200  # times any float32, and summed, this stays finite
+_LONGEST_EMPTY = 2**24
 
 
 class _Packed(msgspec.Struct, forbid_unknown_fields=True):
@@ -29,6 +31,8 @@ def pack_array(value: Any) -> Any:
 def unpack_array(_: type, value: Any) -> np.ndarray:
     """msgspec's `dec_hook`."""
     packed = msgspec.convert(value, _Packed)
+    if not packed.data and math.prod(filter(None, packed.shape)) > _LONGEST_EMPTY:
+        raise ValueError("expected a smaller shape")  # no bytes, yet sizes are worked out from it
     # A copy is aligned and writable, so kernels need no second, read-only signature.
     return np.frombuffer(packed.data, packed.dtype).reshape(packed.shape).copy()
 

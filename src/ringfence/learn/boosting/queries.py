@@ -1,9 +1,10 @@
 """A bank's side of boosting: one forest for each fold, all growing in step."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from ringfence.arrays import require_array
 from ringfence.federation.partition import Partition
@@ -15,6 +16,7 @@ from ringfence.learn.boosting.gradients import LARGEST_MARGIN, MARGIN_ONE
 from ringfence.learn.census import tally
 from ringfence.learn.sampling import FOLDS, folds, multiplier
 from ringfence.learn.splits import COLUMN, Trees, descend, find_leaves, require_splits
+from ringfence.models.forest import DEEPEST
 
 
 class _Sample(NamedTuple):
@@ -110,7 +112,7 @@ class Histograms(Query, frozen=True, kw_only=True):
 class LeafUpdates(Query, frozen=True, kw_only=True):
     """The sums of gradients and Hessians in each leaf of the trees just grown."""
 
-    depth: int
+    depth: Annotated[int, Meta(ge=0, le=DEEPEST)]
     penalty: float
     largest_step: float
 
