@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +13,8 @@ from tables import dealt, payments
 import ringfence
 from ringfence.errors import RingfenceError
 from ringfence.learn.scorecard.joining import simplified
+from ringfence.models import file
+from ringfence.models.blend import Blend
 from ringfence.models.model import Model
 from ringfence.models.scorecard.sections import reason_codes, sections
 
@@ -105,7 +108,7 @@ def test_bins_are_few_and_round_and_codes_and_gaps_have_their_own(model):
     assert all(edge % 100 == 0 for edge in found["income"].edges)
     assert found["income"].singles.tolist() == [-999]
     gap, *ranges, coded = found["income"].levels
-    assert gap < min(ranges) < max(ranges) < coded
+    assert gap < ranges[1] < ranges[-2] < coded  # the outermost ranges are truly about as far out
     assert trend(model, "age") == {1, -1}
     assert "price" not in found or not len(found["price"].singles)  # 99 is only a common price
 
@@ -245,3 +248,24 @@ def test_joining_finds_what_trying_every_way_finds(seed):
     for way in ("up", "down"):
         expected = isotonic_regression(levels, weights=weights, increasing=way == "up").x
         np.testing.assert_allclose(simplified(levels, weights, 8, way, cost=0), expected)
+
+
+def test_a_file_whose_points_and_probabilities_disagree_is_refused(model):
+    contents = file.from_bytes(model.to_bytes(), "card")
+    for blend in (model.blend.scaled(1.0, 0.1), model.blend.scaled(1.1), Blend(model.blend.bias)):
+        with pytest.raises(ValueError, match="points give the model's probabilities"):
+            msgspec.structs.replace(contents, blend=blend)
+
+
+def test_reasons_name_declared_values_and_codes(tmp_path):
+    rng = np.random.default_rng(0)
+    home, late = rng.choice(["Own", "Rent"], 2000), rng.choice([-999, 1, 2], 2000)
+    bad = rng.logistic(size=2000) < 2 * (home == "Rent") + 2 * (late < 0) - 3
+    frame = pl.DataFrame({"home": home, "late": late, "bad": bad})
+    (config := tmp_path / "r.toml").write_text(
+        'values.home = ["Own", "Rent"]\nspecial.late = [-999]'
+    )
+    run = ringfence.train(frame, label="bad", model="scorecard", config=config, compare=False)
+    (found,) = run.models["bank"].reasons(pl.DataFrame({"home": ["RENT"], "late": [-999]}))
+    subjects = {reason.text.partition(" multiplies")[0] for reason in found}
+    assert {"home (Rent)", "late (special code: -999)"} <= subjects

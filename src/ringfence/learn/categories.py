@@ -65,6 +65,13 @@ def count_buckets(training: Training, *, spend: float = 1.0) -> dict[int, np.nda
     return dict(zip(features, believed, strict=True))
 
 
+def own_bins(buckets: np.ndarray) -> np.ndarray:
+    """A column's ranking in which these buckets have bins 2 and up, and all others bin 1."""
+    ranking = np.ones(CATEGORY_BUCKETS, np.uint8)
+    ranking[buckets] = 2 + np.arange(len(buckets))
+    return ranking
+
+
 def commonest(counts: np.ndarray, most: int, *, fewest_rows: float) -> np.ndarray:
     buckets = np.argsort(-counts[:CATEGORY_BUCKETS], kind="stable")[:most]
     return buckets[counts[buckets] >= fewest_rows]

@@ -47,6 +47,7 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, eq=False, omit_default
         self.blend.check(len(self.schema.features))
         if self.card is not None:
             self.card.check(self.schema)
+            self.card.check_against(self.blend)
         check_relations(self.schema)
         if self.graph is not None:
             self.graph.check(self.schema)

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.columns import column, header
+from ringfence.data.declarations import level_names
 from ringfence.data.encoding import RecordEncoder, encode
 from ringfence.data.graph.building import connect, connect_record
 from ringfence.data.graph.edges import read_edges
@@ -211,6 +212,10 @@ class Model:
         return RecordEncoder(self.schema)
 
     @cached_property
+    def _levels(self) -> list[dict[int, str]]:
+        return level_names(self.schema)
+
+    @cached_property
     def _cells_needed(self) -> set[str] | None:
         """None if a row's features take more than its own cells."""
         plain = all(feature.source == "column" for feature in self.schema.features)
@@ -255,7 +260,7 @@ class Model:
 
     def _block_reasons(self, x: np.ndarray, around: Neighbourhood | None) -> list[list[Reason]]:
         effects, features = self.blend.effects(x, around), self.schema.features
-        found = [reasons(features, x[:, row], effects[row]) for row in range(len(effects))]
+        found = [reasons(features, self._levels, x[:, row], own) for row, own in enumerate(effects)]
         if around is not None and (relations := self.schema.relations):
             for row, own in enumerate(found):  # the strongest relation always has a place
                 linked = neighbour_reasons(self.blend, relations, x, around, row)[:1]

@@ -1,12 +1,13 @@
 """A row's largest effects, in words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 
 import msgspec
 import numpy as np
 
+from ringfence.data.declarations import SPECIAL_SUFFIX
 from ringfence.data.schema import Feature
 
 MOST_REASONS = 3
@@ -19,19 +20,27 @@ class Reason(msgspec.Struct, frozen=True):
     text: str
 
 
-def reasons(features: Sequence[Feature], row: np.ndarray, effects: np.ndarray) -> list[Reason]:
-    """What raised the odds most or, where nothing did, what lowered them most."""
+def reasons(
+    features: Sequence[Feature],
+    levels: Sequence[Mapping[int, str]],
+    row: np.ndarray,
+    effects: np.ndarray,
+) -> list[Reason]:
+    """What raised the odds most or, where nothing did, what lowered them most.
+
+    `levels` names each feature's declared buckets. The model knows any other only by its hash.
+    """
     order = effects.argsort().tolist()
     listed = effects.tolist()
     chosen = [i for i in order[: -MOST_REASONS - 1 : -1] if listed[i] >= _SMALLEST_EFFECT]
     return [
-        Reason(features[i].name, listed[i], _sentence(features[i], row.item(i), listed[i]))
+        Reason(
+            features[i].name,
+            listed[i],
+            f"{_subject(features[i], levels[i], row.item(i))} {odds_phrase(listed[i])}",
+        )
         for i in chosen or [i for i in order[:MOST_REASONS] if listed[i] < 0]
     ]
-
-
-def _sentence(feature: Feature, value: float, effect: float) -> str:
-    return f"{_subject(feature, value)} {odds_phrase(effect)}"
 
 
 def odds_phrase(effect: float) -> str:
@@ -40,11 +49,13 @@ def odds_phrase(effect: float) -> str:
     return f"{verb} the odds by {_rounded(factor, 3)}"
 
 
-def _subject(feature: Feature, value: float) -> str:
+def _subject(feature: Feature, levels: Mapping[int, str], value: float) -> str:
     if math.isnan(value):
         return f"{feature.name} (missing)"
-    if feature.kind == "category":  # the model knows only its hash
-        return feature.name
+    if feature.source == "special" and value in levels:
+        return f"{feature.name.removesuffix(SPECIAL_SUFFIX)} (special code: {levels[int(value)]})"
+    if feature.kind == "category":
+        return f"{feature.name} ({levels[int(value)]})" if value in levels else feature.name
     if feature.kind == "date" and abs(value) < 700_000:
         return f"{feature.name} ({date(1970, 1, 1) + timedelta(days=value)})"
     return f"{feature.name} ({_rounded(value, 4)})"

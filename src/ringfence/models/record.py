@@ -22,11 +22,14 @@ class Protection(msgspec.Struct, frozen=True, kw_only=True):
     aggregate: str = "sum"
     set_aside: tuple[str, ...] = ()  # banks that a robust rule left out
     dropped: tuple[str, ...] = ()  # banks that stopped answering during the run
+    shift_test: bool = False  # whether each bank also sent counts of its own, for --drop-shifted
 
     def describe(self) -> str:
         if self.mode == "alone":
             return "Trained on one bank's rows. Nothing was shared."
         seen = "masked sums" if self.aggregate == "sum" else "each bank's own sealed answers"
+        if self.shift_test and self.aggregate == "sum":
+            seen += ", and each bank's own sealed counts for the shift test,"
         if self.budget is None:
             return (
                 f"Exact: the coordinator saw {seen} from {len(self.banks)} banks, with no noise. "

@@ -83,6 +83,7 @@ def fit_shared(federation: Federation, plan: Plan, watcher: Watcher | None = Non
     fitted = fit(plan.model, training, plan.tuning)
     protection = msgspec.structs.replace(
         protection_of(terms),
+        shift_test=shift is not None,
         set_aside=robust.set_aside if robust else (),
         dropped=tuple(bank for bank in terms.banks if bank not in federation.banks),
     )

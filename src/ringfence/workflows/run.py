@@ -75,9 +75,10 @@ def run_in_process(
         progress("Training together", 1, 1)
         if shift := found.shift:
             plan = replace(plan, shifted=tuple(shift.dropped_features))
+            after = f", and of {shift.auc_after:.2f} without the dropped columns"
             intake.notes.append(
-                f"A model could tell the banks apart with an AUC of {shift.auc_before:.2f}, and of "
-                f"{shift.auc_after:.2f} without the dropped columns. `ringfence shift` shows more."
+                f"A model could tell the banks apart with an AUC of {shift.auc_before:.2f}"
+                f"{after if shift.dropped else ''}. `ringfence shift` shows more."
             )
         shared, answered = shared_model(found, terms.schema, plan), runner.answered[terms.banks[0]]
         for bank, margins in runner.margins().items():

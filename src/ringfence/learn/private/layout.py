@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.learn.bins import BINS, MOST_EDGES, Bin, Column
-from ringfence.learn.categories import commonest, count_buckets
+from ringfence.learn.categories import commonest, count_buckets, own_bins
 from ringfence.learn.census import Census
 from ringfence.learn.sketch import PRIVATE_ROUNDS, Sketch, sketch_numbers
 from ringfence.learn.training import Training
@@ -75,11 +74,9 @@ def _number_profile(sketch: Sketch) -> Profile:
 def _category_profile(feature: int, counts: np.ndarray, n_rows: float) -> Profile:
     """Bin 1 holds every bucket too small to be seen, and so every category never seen."""
     seen = commonest(counts, BINS - 2, fewest_rows=1)
-    ranking = np.ones(CATEGORY_BUCKETS, np.uint8)
-    ranking[seen] = 2 + np.arange(len(seen))
     others = max(n_rows - counts[seen].sum() - counts[-1], 0.0)
     by_bin = _by_bin(counts[-1], np.r_[others, counts[seen]])
-    return Profile(Column(feature=feature, ranking=ranking), by_bin / by_bin.sum())
+    return Profile(Column(feature=feature, ranking=own_bins(seen)), by_bin / by_bin.sum())
 
 
 def _by_bin(gap: float, values: np.ndarray) -> np.ndarray:

@@ -6,11 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import PrivateQuery, Shares
 from ringfence.learn.bins import BINS, Bin, Binned, Column
-from ringfence.learn.categories import commonest, count_buckets
+from ringfence.learn.categories import commonest, count_buckets, own_bins
 from ringfence.learn.census import ones, tally
 from ringfence.learn.sampling import FOLDS, folds
 from ringfence.learn.scorecard.codes import find_codes
@@ -125,6 +124,4 @@ def _number_cells(sketch: Sketch, codes: np.ndarray, most_edges: int, *, whole: 
 
 def _category_cells(feature: int, counts: np.ndarray) -> Cells:
     common = np.sort(commonest(counts, BINS - 2, fewest_rows=_FEWEST_ROWS))
-    ranking = np.ones(CATEGORY_BUCKETS, np.uint8)
-    ranking[common] = 2 + np.arange(len(common))
-    return Cells(Column(feature=feature, ranking=ranking), common.astype(np.float32))
+    return Cells(Column(feature=feature, ranking=own_bins(common)), common.astype(np.float32))

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtrc, ndtri
 
-from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.learn.bins import BINS, Bin, Column
-from ringfence.learn.categories import commonest, count_buckets
+from ringfence.learn.categories import commonest, count_buckets, own_bins
 from ringfence.learn.shift.panel import Contests, Panel
 from ringfence.learn.shift.queries import BankBins, Pick
 from ringfence.learn.shift.statistics import Contrast, contrast, independence
@@ -56,9 +55,7 @@ def _number_column(sketch: Sketch, n_bins: int) -> Column:
 def _category_column(feature: int, counts: np.ndarray, n_values: int) -> Column:
     """Bin 1 holds all but the commonest."""
     seen = commonest(counts, n_values, fewest_rows=1)
-    ranking = np.ones(CATEGORY_BUCKETS, np.uint8)
-    ranking[seen] = 2 + np.arange(len(seen))
-    return Column(feature=feature, ranking=ranking)
+    return Column(feature=feature, ranking=own_bins(seen))
 
 
 def _width(column: Column) -> int:
