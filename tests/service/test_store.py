@@ -17,6 +17,7 @@ from servers import payment, run, suspicious
 import ringfence
 from ringfence.data.history import to_named
 from ringfence.errors import RingfenceError
+from ringfence.models import file
 from ringfence.service.keys import Holder
 from ringfence.service.problems import UnavailableError
 from ringfence.service.reviews import Label, record_labels
@@ -160,6 +161,17 @@ def test_a_model_s_category_may_have_the_name_of_an_engine_s_number():
     run = ringfence.train({"bank": pl.DataFrame(bands)}, label="bad", compare=False)
     served = session("store.db", [{"monthly_income": "low"}], model=run.models["bank"])
     assert served.state.tally.decisions == 1
+
+
+def test_a_stored_model_outlasts_a_change_in_how_models_are_written(trained, monkeypatch):
+    version = (model := ringfence.load(trained.model)).version
+    session("store.db", model=model)
+    as_before = file.to_bytes
+    monkeypatch.setattr(file, "to_bytes", lambda contents: as_before(contents) + b"\n")
+    assert session("store.db").state.release.live.decider.model.version == version
+    execute("store.db", "UPDATE artifacts SET content = x'00' WHERE kind = 'model'")
+    with pytest.raises(RingfenceError, match="was changed"):
+        session("store.db")
 
 
 def test_the_checkpoint_and_the_log_give_the_same_state(db):

@@ -143,7 +143,7 @@ export async function caseView(summary, afterVerdict) {
     ),
     h("h3", "Factor breakdown"),
     decision.model && modelBox(decision),
-    engines.map(([name, result], rank) => engineBox(name, result, rank === 0)),
+    engines.map(([name, result], rank) => engineBox(name, result, rank === 0 && !result.abstained)),
     audit(decision),
   );
 }

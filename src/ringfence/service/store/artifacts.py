@@ -1,5 +1,6 @@
 """Models and engine settings, stored under the hash of their content."""
 
+import hashlib
 from datetime import datetime
 
 import msgspec
@@ -45,8 +46,11 @@ def listing(connection: sa.Connection) -> list[Artifact]:
 
 
 def model(connection: sa.Connection, version: str) -> Model:
-    found = Model.from_bytes(_content(connection, "model", version), f"Model {version}")
-    _require_unchanged(found.version, version)
+    """It keeps its stored version, though an upgrade may write the same model as other bytes."""
+    content = _content(connection, "model", version)
+    _require_unchanged(hashlib.sha256(content).hexdigest()[: len(version)], version)
+    found = Model.from_bytes(content, f"Model {version}")
+    found.version = version
     return found
 
 
