@@ -141,3 +141,11 @@ def test_a_faulty_mapping_is_named(text, message, tmp_path):
     (tmp_path / "south.toml").write_text(text)
     with pytest.raises(RingfenceError, match=rf"south\.toml.*{message}"):
         read_mapping(tmp_path / "south.toml", ROLES)
+
+
+@pytest.mark.parametrize("code", ["-999", "-999.00", "-9.99E+02", "−999", "(999)", "999-"])
+def test_a_code_is_known_however_the_number_is_written(code):
+    mapping = read_mapping({"x": {"times": 10, "gaps": [-999]}}, Roles())
+    frame = pl.DataFrame({"x": [code, "(5)", "1e2", None]})
+    assert mapping.apply(frame)["x"].cast(pl.Float64).to_list() == [None, -50, 1000, None]
+    assert [mapping.apply_record(row)["x"] for row in frame.to_dicts()] == [None, -50, 1000, None]

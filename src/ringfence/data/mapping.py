@@ -1,7 +1,9 @@
 """One bank's way from its own columns to the agreed schema, for a table and for one record."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +19,8 @@ from ringfence.data.serials import serial_moment, serial_moments
 from ringfence.data.values import WrongTypeError, read_float
 from ringfence.errors import RingfenceError
 
+_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_STYLED = re.compile(r"[^0-9.-].*[0-9]|[0-9].*[^0-9.]")  # unlike 007, which may be a category
 _ENOUGH_CELLS = 20  # for their median to speak for a column
 _FAR = 10.0  # times beyond the usual values, which is what it takes to doubt fewer cells
 
@@ -61,7 +65,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             text = serial_moments(cells).cast(pl.Datetime("us")).cast(pl.String).fill_null(text)
         if not self.spellings:
             return text
-        words = canonical_texts(cells)
+        words = self._words(cells)
         spelled = words.replace_strict(self.spellings, default=None, return_dtype=pl.String)
         return spelled.zip_with(self._is_spelled(words), text)
 
@@ -69,7 +73,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """`convert` for one value. What it cannot read is left for the schema to refuse."""
         bare = value.replace("%", "") if self.percent and isinstance(value, str) else value
         try:
-            if self.spellings and (word := canonical_text(value)) in self.spellings:
+            if self.spellings and (word := self._word(value)) in self.spellings:
                 return self.spellings[word]
             if not (self.scales or self.serial_dates):
                 return value
@@ -85,8 +89,29 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def numbers(self, cells: pl.Series) -> pl.Series:
         """The cells that are quantities, in the bank's own unit."""
         if self.spellings:
-            cells = cells.set(self._is_spelled(canonical_texts(cells)), None)
+            cells = cells.set(self._is_spelled(self._words(cells)), None)
         return read_numbers(without_percent_sign(cells) if self.percent else cells).cast(pl.Float64)
+
+    def _words(self, cells: pl.Series) -> pl.Series:
+        """The keys to `spellings`. A code is the same code as `(999)` or as `-9.99E+02`."""
+        words = canonical_texts(cells)
+        if cells.dtype != pl.String or not (codes := self._codes()):
+            return words
+        styled = words.str.contains(_STYLED.pattern) & ~self._is_spelled(words)
+        with suppress(RingfenceError):  # the schema refuses ambiguous numbers, if it wants numbers
+            numbers = read_numbers(cells.set(~styled.fill_null(False), None))
+            return numbers.replace_strict(codes, default=None).fill_null(words)
+        return words
+
+    def _word(self, value: Any) -> str | None:
+        """`_words` for one value."""
+        word = canonical_text(value)
+        if isinstance(value, str) and word not in self.spellings and _STYLED.search(word or ""):
+            return self._words(pl.Series([value])).item()
+        return word
+
+    def _codes(self) -> dict[float, str]:
+        return {float(word): word for word in self.spellings if _PLAIN.fullmatch(word)}
 
     def _is_spelled(self, words: pl.Series) -> pl.Series:
         return words.is_in(list(self.spellings)).fill_null(False)
