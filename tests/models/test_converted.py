@@ -20,7 +20,7 @@ from ringfence.models.convert.nodes import Nodes, as_trees, just_above
 from ringfence.models.convert.scikit import from_hist_boosting
 from ringfence.models.convert.weights import from_layers, from_linear
 from ringfence.models.neural.inputs import GAP, KNOTS, Inputs
-from ringfence.models.trees import DEEPEST, LEAF
+from ringfence.models.trees.form import DEEPEST, LEAF
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -14,8 +14,8 @@ import numpy as np
 from ringfence.arrays import require_array
 from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.models.additive import FEW_ROWS
-from ringfence.models.trees_shapley import Paths, add_shapley_values, subtree_sums
-from ringfence.models.trees_walk import Steps, sum_blocks, sum_rows, worth_sweeping
+from ringfence.models.trees.shapley import Paths, add_shapley_values, subtree_sums
+from ringfence.models.trees.walk import Steps, sum_blocks, sum_rows, worth_sweeping
 
 LEAF = -1
 DEEPEST = 128

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ringfence.kernels import kernel
-from ringfence.models.trees_walk import Steps, columns_of_row, next_node
+from ringfence.models.trees.walk import Steps, columns_of_row, next_node
 
 
 class Paths(NamedTuple):
