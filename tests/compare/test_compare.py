@@ -115,6 +115,26 @@ def test_a_real_gap_is_told_from_noise():
     ]
 
 
+def test_many_frauds_of_two_accounts_prove_no_gap():
+    frame = timed(1500).with_columns(
+        card=pl.int_range(1500) % pl.when(fraud=1).then(2).otherwise(50)
+    )
+    report = ringfence.compare(frame, time="at", account="card", folds=2, **QUICK).report
+    assert report.rows["test"].positives > 30
+    assert "only a few accounts" in " ".join(report.notes)
+    assert [cell.verdict for cell in (*report.results, *report.finalists)] == ["first", "noise"] * 2
+
+
+def test_the_winner_remembers_the_mapping_of_its_table(tmp_path):
+    frame = payments(500)
+    own = frame.rename({"x": "own_x"})
+    mapping = {"x": {"column": "own_x"}}
+    ringfence.compare(own, mapping=mapping, out=tmp_path, **QUICK)
+    saved = ringfence.load(tmp_path / "best.model")
+    assert "x" in saved.feature_names
+    assert saved.score_table(own).equals(ringfence.compare(frame, **QUICK).best.score_table(frame))
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("signal", ["category", "gap", "date", "history"])
 def test_every_model_reads_every_kind_of_feature(model, signal):

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from tables import payments
 
+from ringfence.data.mapping import NO_MAPPING
 from ringfence.data.roles import Roles
 from ringfence.learn.thresholds import Tuning
 from ringfence.models.blend import probabilities
@@ -54,7 +55,7 @@ def rare(n_rows=4000):
 
 def laid_out(frame, options=OPTIONS):
     engine = Embedded()
-    schema, summary, _ = engine.open(frame, options.roles)
+    schema, summary, *_ = engine.open(frame, options.roles, NO_MAPPING)
     return engine, schema, engine.total(lambda rows: rows), lay_out(engine, summary, options)
 
 
@@ -114,7 +115,7 @@ def test_by_time_a_model_learns_only_labels_known_before_the_rows_that_judge_it(
 
 def test_partitions_change_nothing():
     whole, parted = (
-        compare_on(engine, rare(), OPTIONS, None, no_progress)
+        compare_on(engine, rare(), NO_MAPPING, OPTIONS, None, no_progress)
         for engine in (Embedded(), Partitioned())
     )
     assert whole.best.version == parted.best.version

@@ -18,6 +18,7 @@ from pyspark.ml.linalg import Vectors
 
 import ringfence
 from ringfence.data.inference import infer_schema
+from ringfence.data.mapping import NO_MAPPING
 from ringfence.data.preparation import prepare
 from ringfence.data.roles import Roles
 from ringfence.learn.imbalance import NEIGHBOURS, Recipe, recipe
@@ -45,7 +46,7 @@ BRIEF = {"trees": 3, "depth": 3, "rate": 0.5, "width": 4, "passes": 2, "columns"
 @pytest.fixture(scope="module")
 def engine(spark):
     with spark_engine(spark) as engine:
-        engine.open(TABLE, ROLES)
+        engine.open(TABLE, ROLES, NO_MAPPING)
         yield engine
 
 
@@ -190,15 +191,24 @@ def test_xgboost_joins_its_workers_though_one_account_has_every_row(spark, input
     assert np.corrcoef(ours, theirs)[0, 1] > 0.95  # their bins differ a little
 
 
+def test_cells_outside_a_declared_range_are_refused_as_on_one_machine(spark, tmp_path):
+    (config := tmp_path / "ringfence.toml").write_text("[ranges]\nx = [5, 6]\n")
+    for master in (None, "local[2]"):
+        with pytest.raises(ringfence.RingfenceError, match="column 'x'"):
+            ringfence.compare(TABLE, label="fraud", config=config, spark=master)
+
+
 def test_a_comparison_by_time_comes_out_as_on_one_machine(spark, tmp_path):
     table = TABLE.with_columns(at=pl.int_range(pl.len()) * 600, ref=pl.int_range(pl.len()))
-    table = pl.concat([table, table.head(400)])
+    table = table.with_columns(card=pl.col("ref") % 90, shop=pl.col("ref") * 7 % 31)
+    table = pl.concat([table, table.head(400)]).rename({"x": "own_x"})
     parts = tmp_path / "parts"
     parts.mkdir()
     for number, part in enumerate(table.iter_slices(2000)):
         part.write_csv(parts / f"{number}.csv")
     options = {"label": "fraud", "time": "at", "models": "logistic", "strategies": "weights"}
-    options |= {"folds": 2, "search": 0.001}
+    options |= {"account": "card", "counterparty": "shop", "label_delay": "1h", "amount": "amount"}
+    options |= {"folds": 2, "search": 0.001, "mapping": {"x": {"column": "own_x"}}}
     held = spark.sparkContext._jsc.getPersistentRDDs().size()
     ours = ringfence.compare(parts, spark="local[2]", out=tmp_path / "out", **options).report
     theirs = ringfence.compare(table, **options).report

@@ -16,7 +16,8 @@ from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.errors import RingfenceError
 from ringfence.spark import files
-from ringfence.spark.reading import infer_table_schema, prepare_table
+from ringfence.spark.inference import glimpse, schema_of
+from ringfence.spark.reading import prepare_table
 from ringfence.spark.table import open_table
 
 ROLES = Roles(label="fraud")
@@ -38,7 +39,7 @@ def whole(table):
 
 def assert_prepared_alike(table, frame, roles=ROLES):
     schema = infer_schema({"bank": frame}, roles)
-    assert infer_table_schema({"bank": table}, roles) == schema
+    assert schema_of({"bank": glimpse(table, roles)}, roles) == schema
     prepared, (expected, summary) = prepare_table(table, schema), prepare(frame, schema)
     assert prepared.summary == summary
     found = Rows.join(prepared.partitions.collect())
@@ -116,7 +117,7 @@ def test_a_fault_is_placed_by_its_row_in_the_file(spark, tmp_path, cut_up):
     frame.write_csv(tmp_path / "a.csv")
     table, roles = open_table(spark, tmp_path / "a.csv"), Roles(label="fraud", time="time")
     with pytest.raises(RingfenceError, match=r"a\.csv: There is no time in row 2901 of column"):
-        prepare_table(table, infer_table_schema({"bank": table}, roles))
+        prepare_table(table, infer_schema({"bank": frame}, roles))
 
 
 def test_a_dataframe_may_have_empty_partitions(spark):

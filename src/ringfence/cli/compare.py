@@ -54,6 +54,7 @@ def compare(
     ] = None,
     seed: Annotated[int, Option(help="Fixes the split, the resampling and the models.")] = 0,
     config: o.Config = None,
+    mapping: o.Mapping = None,
     positive: o.Positive = None,
     ignore: o.Ignore = None,
     id: o.Id = None,
@@ -82,7 +83,7 @@ def compare(
 
 def _show(report: "Report", out: Path) -> None:
     from ringfence.cli.display import print_table
-    from ringfence.workflows.compare.page import CRITERIA, title
+    from ringfence.workflows.compare.page import CRITERIA, number, title
     from ringfence.workflows.compare.run import MODEL_NAME
     from ringfence.workflows.report_page import interval
 
@@ -90,15 +91,12 @@ def _show(report: "Report", out: Path) -> None:
     print(
         f"{file.rows:,} rows, {file.positives:,} positive, {file.duplicates:,} duplicates dropped."
     )
+    titles = {"precision": "Precision", "recall": "Recall", "f1": "F1", "auc_pr": "AUC-PR"}
+    titles[report.rank_by] = CRITERIA[report.rank_by]  # the gap is in this
     print_table(
-        ("Model", "Strategy", "Precision", "Recall", "F1", "AUC-PR", "Gap"),
+        ("Model", "Strategy", *titles.values(), "Gap"),
         (
-            (
-                r.model,
-                r.strategy,
-                *(f"{v:.3f}" for v in (r.precision, r.recall, r.f1, r.auc_pr)),
-                r.verdict,
-            )
+            (r.model, r.strategy, *(number(getattr(r, name), name) for name in titles), r.verdict)
             for r in report.results
         ),
     )

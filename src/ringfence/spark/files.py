@@ -12,17 +12,24 @@ from itertools import groupby
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
 from pyspark import RDD
-from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
+from ringfence.spark.listing import (
+    File,
+    as_literal,
+    as_pattern,
+    binary_files,
+    file_code,
+    list_files,
+    name_of,
+)
 from ringfence.spark.shuffling import pack
 from ringfence.spark.text import FORMATS, LargeText
 
@@ -32,7 +39,6 @@ _BLOCK_BYTES = 16 * 2**20
 _HEAD_LINES = 200
 _SAMPLE_BYTES = 2**18
 _PARQUET = (".parquet", ".pq")
-_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate")
 _NANOSECONDS_AS_NUMBERS = "spark.sql.legacy.parquet.nanosAsLong"
 _FILE, _START = "ringfence file", "ringfence start"
 
@@ -46,21 +52,6 @@ class Place(NamedTuple):
 
 
 Placed = tuple[Place, bytes]  # the block is packed
-
-
-class File(NamedTuple):
-    name: str
-    size: int
-    code: int  # stands for the name in each row
-
-    @property
-    def is_compressed(self) -> bool:
-        return self.name.lower().endswith(_COMPRESSED)
-
-    @property
-    def ending(self) -> str:
-        path = PurePosixPath(self.name.lower())
-        return (path.with_suffix("") if self.is_compressed else path).suffix
 
 
 def read_files(spark: SparkSession, path: str) -> RDD[Placed]:
@@ -83,53 +74,13 @@ def read_frame(frame: DataFrame) -> RDD[Placed]:
     return _blocks(frame, sql.lit(0), sql.spark_partition_id(), {0: "The DataFrame"})
 
 
-def list_files(spark: SparkSession, path: str) -> list[File]:
-    """In order of name. As in Spark, those that are empty or start with `_` or `.` are left out."""
-    try:
-        listing = _binary(spark, [_pattern(path)]).select("_metadata.file_path", "length", _code())
-        found = listing.collect()
-    except AnalysisException:
-        raise RingfenceError(f"{path}: No such file or folder. Check the path.") from None
-    files = sorted(File(_name(uri), size, code) for uri, size, code in found if size)
-    if not files:
-        raise RingfenceError(f"{path}: There is nothing to read. Check the path.")
-    if len(endings := {file.ending for file in files}) > 1:
-        raise RingfenceError(
-            f"{path} holds files of several kinds ({', '.join(sorted(endings))}). "
-            "Choose one with a pattern in quotes, as in 'folder/*.csv'."
-        )
-    return files
-
-
-def _name(uri: str) -> str:
-    return re.sub("^file:/+", "/", unquote(uri))
-
-
-def _pattern(path: str) -> str:
-    """A file that exists is no pattern, whatever its name."""
-    return _literal(str(Path(path).absolute())) if Path(path).exists() else path
-
-
-def _literal(name: str) -> str:
-    escaped = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", name)
-    return f"file:{escaped}" if name.startswith("/") else escaped
-
-
-def _code() -> Column:
-    return sql.xxhash64("_metadata.file_path")
-
-
-def _binary(spark: SparkSession, patterns: list[str]) -> DataFrame:
-    return spark.read.load(patterns, format="binaryFile", recursiveFileLookup=True)
-
-
 def _read_whole(spark: SparkSession, files: list[File]) -> RDD[Placed]:
-    contents = _binary(spark, [_literal(file.name) for file in files])
+    contents = binary_files(spark, [as_literal(file.name) for file in files])
     return contents.select("_metadata.file_path", "content").rdd.flatMap(lambda row: _parse(*row))
 
 
 def _parse(uri: str, content: bytes) -> Iterator[Placed]:
-    name = _name(uri)
+    name = name_of(uri)
     with TemporaryDirectory(dir=scratch_folder()) as folder:
         copy = Path(folder, PurePosixPath(name).name)
         copy.write_bytes(content)
@@ -156,11 +107,11 @@ def _read_parquet(spark: SparkSession, path: str, files: list[File]) -> RDD[Plac
     earlier = spark.conf.get(_NANOSECONDS_AS_NUMBERS) or "false"
     spark.conf.set(_NANOSECONDS_AS_NUMBERS, bool(moments))
     try:
-        frame = spark.read.parquet(_pattern(path), mergeSchema=True)
+        frame = spark.read.parquet(as_pattern(path), mergeSchema=True)
         if len(frame.inputFiles()) != len(files):  # plain folders within the folder
-            frame = spark.read.parquet(*(_literal(file.name) for file in files), mergeSchema=True)
+            frame = spark.read.parquet(*(as_literal(file.name) for file in files), mergeSchema=True)
         start, names = sql.col("_metadata.file_block_start"), {f.code: f.name for f in files}
-        return _blocks(frame, _code(), start, names, parse=restore)
+        return _blocks(frame, file_code(), start, names, parse=restore)
     finally:
         spark.conf.set(_NANOSECONDS_AS_NUMBERS, earlier)
 
@@ -177,7 +128,7 @@ def _nanosecond_columns(spark: SparkSession, file: File) -> dict[str, pl.Datetim
 
 
 def _read_lines(spark: SparkSession, file: File) -> RDD[Placed]:
-    text = spark.read.text(_literal(file.name))
+    text = spark.read.text(as_literal(file.name))
     as_bytes = sql.col("value").cast("binary").alias("line")  # Spark would let bad UTF-8 pass
     lines = text.select(as_bytes)
     drawn = lines.sample(fraction=min(_SAMPLE_BYTES / file.size, 0.1), seed=0).collect()

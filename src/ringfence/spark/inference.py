@@ -25,6 +25,7 @@ class Glimpse(NamedTuple):
 
 
 def schema_of(glimpses: Mapping[str, Glimpse], roles: Roles) -> Schema:
+    """What `infer_schema` would make of the whole tables."""
     counts = _added(seen.counts for seen in glimpses.values())
     return infer_schema({bank: seen.rows for bank, seen in glimpses.items()}, roles, counts)
 

@@ -28,7 +28,7 @@ from ringfence.spark.checks import misfit_notes, stray_notes
 from ringfence.spark.holdings import SparkRows, sampled
 from ringfence.spark.inference import glimpse, schema_of
 from ringfence.spark.keeping import digest
-from ringfence.spark.reading import prepare_table
+from ringfence.spark.reading import Prepared, prepare_table
 from ringfence.spark.session import plain_errors, session
 from ringfence.spark.table import Table, opened
 from ringfence.workflows import intake as embedded
@@ -48,15 +48,20 @@ class Cluster(ExitStack):
 
     def __init__(self, master: str | SparkSession) -> None:
         super().__init__()
-        self._spark = session(master)
+        self.spark = session(master)
 
     def open(self, source: Any, mapping: BankMapping) -> tuple[Table, BankMapping]:
         """The table in agreed terms, and the mapping as the bank's own model will remember it."""
-        table = self.enter_context(opened(self._spark, source))
+        table = self.enter_context(opened(self.spark, source))
         if not mapping:
             return table, mapping
         agreed = table.mapped(partial(mapping.apply, needed=[r.agreed for r in mapping.rules]))
         return agreed, mapping.remembering(table.sample(_ROWS_AS_WRITTEN))
+
+    def prepare(self, table: Table, schema: Schema) -> Prepared:
+        prepared = prepare_table(table, schema)
+        self.callback(prepared.release)
+        return prepared
 
     def take_in_own(
         self, bank: str, table: Table, terms: Terms, plan: Plan, mapping: BankMapping
@@ -85,8 +90,7 @@ class Cluster(ExitStack):
         return intake
 
     def _add(self, bank: str, table: Table, terms: Terms, most_rows: int, intake: Intake) -> None:
-        prepared = prepare_table(table, terms.schema)
-        self.callback(prepared.release)
+        prepared = self.prepare(table, terms.schema)
         timely = prepared.partitions.map(partial(within, period=terms.period))
         taught = timely.map(partial(_taught, terms=terms))
         counts = timely.map(partial(_counts, terms=terms)).collect()

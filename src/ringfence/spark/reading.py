@@ -5,7 +5,7 @@ do rows that look alike. Only the features that mix accounts are worked out else
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -26,7 +26,6 @@ from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.spark.checks import require_no_graph, require_one_style
 from ringfence.spark.history import Patch, apply_patches, history_patches, payments_of
-from ringfence.spark.inference import glimpse, schema_of
 from ringfence.spark.session import plain_errors
 from ringfence.spark.shuffling import count_partitions, dealt, gathered, pack, unpack
 from ringfence.spark.table import Block, Table
@@ -53,11 +52,6 @@ class _Share(NamedTuple):
 
     frame: pl.DataFrame
     positions: np.ndarray
-
-
-def infer_table_schema(tables: Mapping[str, Table], roles: Roles) -> Schema:
-    """What `infer_schema` would make of the whole tables."""
-    return schema_of({bank: glimpse(table, roles) for bank, table in tables.items()}, roles)
 
 
 def prepare_table(table: Table, schema: Schema) -> Prepared:

@@ -5,10 +5,10 @@ import re
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -120,26 +120,22 @@ def _require_listening(master: str) -> None:
 
 def _require_workers(context: SparkContext) -> None:
     """Without workers Spark waits for ever, and another version might give other numbers."""
-    gave_up = threading.Event()
-
-    def give_up() -> None:
-        gave_up.set()
-        context.cancelAllJobs()
-
-    timer = threading.Timer(PATIENCE, give_up)
-    timer.start()
-    try:
-        theirs = context.parallelize(["ringfence"], 1).map(version).collect()[0]
-    except (Py4JError, PySparkException) as error:
+    # Waiting apart, since a timer's cancellation would miss a job that is not submitted yet.
+    with ThreadPool(1) as apart:
+        asked = apart.apply_async(context.parallelize(["ringfence"], 1).map(version).collect)
+        asked.wait(PATIENCE)
+    if not asked.ready():
         raise RingfenceError(
             f"No worker of {context.master} took a task in {PATIENCE:.0f} seconds. Check that it "
             "has workers with free cores and memory, and that they can reach this machine."
-            if gave_up.is_set()
-            else f"The workers cannot run Ringfence: {_cause(str(error))} Install it on each, and "
+        )
+    try:
+        (theirs,) = asked.get()
+    except (Py4JError, PySparkException) as error:
+        raise RingfenceError(
+            f"The workers cannot run Ringfence: {_cause(str(error))} Install it on each, and "
             "name that Python in PYSPARK_PYTHON."
         ) from None
-    finally:
-        timer.cancel()
     if theirs != (ours := version("ringfence")):
         raise RingfenceError(f"The workers have Ringfence {theirs}. Install {ours} on them.")
 

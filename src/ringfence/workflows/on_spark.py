@@ -1,17 +1,23 @@
 """The way from a workflow to rows that stay on Spark, and what cannot be done with them."""
 
 from collections.abc import Sized
+from contextlib import AbstractContextManager
 from importlib import import_module
 from types import ModuleType
 
 from ringfence.errors import RingfenceError
 from ringfence.learn.catalog import ALGORITHMS
+from ringfence.workflows.compare.engine import Engine
 from ringfence.workflows.plan import Plan
 
 
 def spark_intake() -> ModuleType:
     """By name, as Spark is a layer above this one and an extra."""
     return import_module("ringfence.spark.intake")
+
+
+def spark_engine(master: str) -> AbstractContextManager[Engine]:
+    return import_module("ringfence.spark.engine").spark_engine(master)
 
 
 def require_sums_suffice(plan: Plan, **embedded_only: object) -> None:

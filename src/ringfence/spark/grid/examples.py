@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from ringfence.data.rows import Rows
-from ringfence.learn.imbalance import Recipe, recipe
+from ringfence.learn.imbalance import Recipe
 from ringfence.models.convert.columns import Columns
 from ringfence.models.neural.inputs import Inputs
 from ringfence.spark.grid.resampling import Piece, Resampled, Resampler
@@ -48,7 +48,7 @@ class Examples:
     def __init__(
         self, spark: SparkSession, partitions: RDD[Rows], categories: np.ndarray, job: Job
     ) -> None:
-        self.recipe = recipe(job.strategy, job.negatives, job.positives)
+        self.recipe = job.recipe
         self.columns = Columns.like(job.inputs, GAP_VALUE)
         self.total_weight = float(np.dot(self.recipe.factors, (job.negatives, job.positives)))
         self._spark, self._partitions, self._inputs = spark, partitions, job.inputs

@@ -15,7 +15,6 @@ from pyspark.ml.classification import (
 )
 from xgboost.collective import Config
 from xgboost.spark import SparkXGBClassifier
-from xgboost.spark.utils import _get_max_num_concurrent_tasks
 
 from ringfence.models.convert.boosters import from_xgboost
 from ringfence.models.convert.weights import from_linear
@@ -92,7 +91,7 @@ def fit_xgboost(examples: Examples, job: Job) -> Fit:
         weight_col="weight",
         missing=GAP_VALUE,
         # All its workers must run at once: with more of them than slots, Spark would wait.
-        num_workers=max(min(matrix.n_partitions, _get_max_num_concurrent_tasks(context)), 1),
+        num_workers=max(min(matrix.n_partitions, _count_slots(context)), 1),
         coll_cfg=Config(tracker_host_ip="127.0.0.1" if _is_local(context) else None),
         base_score=0.5,  # from the base rate, the first steps overshoot on rare positives
         n_estimators=int(job.settings["trees"]),
@@ -105,6 +104,12 @@ def fit_xgboost(examples: Examples, job: Job) -> Fit:
     ).fit(matrix.frame)
     blend = from_xgboost(model.get_booster(), replace(examples.columns, gap=np.nan))
     return Fit(blend, "XGBoost's boosted trees, by xgboost.spark")
+
+
+def _count_slots(context: SparkContext) -> int:
+    """The tasks that can run at once. Spark has no public way to ask."""
+    scala = context._jsc.sc()
+    return scala.maxNumConcurrentTasks(scala.resourceProfileManager().defaultResourceProfile())
 
 
 def _is_local(context: SparkContext) -> bool:

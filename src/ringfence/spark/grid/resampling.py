@@ -18,6 +18,7 @@ from ringfence.workflows.compare.split import Selection
 # Rare rows that SMOTE searches together. More are dealt at random into groups of about this many.
 NEIGHBOURHOOD = 20_000
 _CELLS_A_PIECE = 2**20
+_ROWS_A_PIECE = 2**14  # one category may become 128 columns, and a piece is one value to the JVM
 
 
 class Piece(NamedTuple):
@@ -90,7 +91,7 @@ class Resampler:
         return (x[:, chosen] for chosen in self._in_pieces(columns))
 
     def _in_pieces(self, chosen: np.ndarray) -> Iterator[np.ndarray]:
-        size = max(_CELLS_A_PIECE // len(self.categories), 1)
+        size = min(max(_CELLS_A_PIECE // len(self.categories), 1), _ROWS_A_PIECE)
         return (chosen[first : first + size] for first in range(0, len(chosen), size))
 
 

@@ -8,11 +8,12 @@ import sklearn
 import xgboost
 from threadpoolctl import ThreadpoolController
 
+from ringfence.data.mapping import BankMapping
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.kernels import THREADS
-from ringfence.learn.imbalance import recipe, smote
-from ringfence.workflows.compare.engine import Fit, Job, Opened, Sum
+from ringfence.learn.imbalance import smote
+from ringfence.workflows.compare.engine import TABLE, Fit, Job, Opened, Sum
 from ringfence.workflows.compare.learners import LEARNERS, Examples
 from ringfence.workflows.intake import take_in
 from ringfence.workflows.plan import Plan, no_progress
@@ -27,19 +28,18 @@ class Embedded:
         self._pools = ThreadpoolController()
         self._latest: dict[object, Examples] = {}
 
-    def open(self, source: Any, roles: Roles) -> Opened:
-        intake = take_in({"the table": source}, Plan(roles=roles), None, no_progress)
-        (rows,), (summary,) = intake.rows.values(), intake.summaries.values()
+    def open(self, source: Any, roles: Roles, mapping: BankMapping) -> Opened:
+        intake = take_in({TABLE: source}, Plan(roles=roles), None, no_progress, mapping=mapping)
+        rows = intake.rows[TABLE]
         self._rows = rows.take(np.argsort(rows.keys))  # so that the file's order does not matter
         self._categories = np.array([f.kind == "category" for f in intake.schema.features])
-        return Opened(intake.schema, summary, intake.notes)
+        return Opened(intake.schema, intake.summaries[TABLE], intake.mappings[TABLE], intake.notes)
 
     def total(self, measure: Callable[[Rows], Sum]) -> Sum:
         return measure(self._rows)
 
     def fit(self, job: Job) -> Fit:
-        key = job.rows, job.strategy, job.seed
-        if key not in self._latest:
+        if (key := job.examples_key) not in self._latest:
             self._latest.clear()  # first, so that memory holds one set of examples at a time
             self._latest[key] = resampled(job.rows.of(self._rows), self._categories, job)
         examples = self._latest[key]
@@ -49,10 +49,7 @@ class Embedded:
 
 
 def resampled(rows: Rows, categories: np.ndarray, job: Job) -> Examples:
-    steps, random = (
-        recipe(job.strategy, job.negatives, job.positives),
-        np.random.default_rng(job.seed),
-    )
+    steps, random = job.recipe, np.random.default_rng(job.seed)
     x, labels = rows.features, rows.labels
     rare, common = np.flatnonzero(labels == steps.rare), np.flatnonzero(labels != steps.rare)
     if steps.kept < 1:

@@ -5,18 +5,21 @@ one model. The split, the scores and every metric are such sums, so they are def
 what reaches the caller does not grow with the table.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from ringfence.data.mapping import BankMapping
 from ringfence.data.preparation import FileSummary
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
-from ringfence.learn.imbalance import Strategy
+from ringfence.learn.imbalance import Recipe, Strategy, recipe
 from ringfence.models.blend import Blend
 from ringfence.models.neural.inputs import Inputs
 from ringfence.workflows.compare.split import Selection
+
+TABLE = "the table"  # its name in messages
 
 Sum = TypeVar("Sum")  # anything with `+`
 
@@ -24,6 +27,7 @@ Sum = TypeVar("Sum")  # anything with `+`
 class Opened(NamedTuple):
     schema: Schema
     summary: FileSummary
+    mapping: BankMapping  # as the model will remember it
     notes: list[str]  # for the report
 
 
@@ -40,6 +44,15 @@ class Job:
     inputs: Inputs  # scaled numbers, and flags for gaps and categories, learned without test rows
     seed: int
 
+    @property
+    def recipe(self) -> Recipe:
+        return recipe(self.strategy, self.negatives, self.positives)
+
+    @property
+    def examples_key(self) -> Hashable:
+        """The same for jobs whose resampled rows are the same."""
+        return self.rows, self.strategy, self.seed
+
 
 class Fit(NamedTuple):
     blend: Blend  # over the schema's features, and not yet corrected for the strategy
@@ -50,7 +63,7 @@ class Fit(NamedTuple):
 class Engine(Protocol):
     name: str  # for the report, such as "Spark 4.0.1 on local[2]"
 
-    def open(self, source: Any, roles: Roles) -> Opened:
+    def open(self, source: Any, roles: Roles, mapping: BankMapping) -> Opened:
         """Read the table, drop repeated and unlabelled rows, and keep the rest for what follows."""
 
     def total(self, measure: Callable[[Rows], Sum]) -> Sum:

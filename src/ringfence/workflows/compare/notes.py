@@ -6,11 +6,27 @@ from ringfence.learn.imbalance import NEIGHBOURS
 from ringfence.workflows.compare.folds import Counted, Layout
 from ringfence.workflows.compare.options import Options
 from ringfence.workflows.compare.search import Searched
+from ringfence.workflows.compare.tally import Tally
 
-FEWEST_TO_JUDGE = 10  # of the rarer label; with fewer, resamples are all too much alike
+# Of each label. With fewer, resamples are all too much alike.
+_FEWEST_ROWS = 10
+_FEWEST_GROUPS = 5
 
 
-def cautions(layout: Layout, options: Options, searched: Searched | None) -> Iterator[str]:
+def is_mostly_luck(rows: Tally) -> bool:
+    """An account's rows are all in one group, so many frauds may be only a few cases."""
+    return rows.rarer < _FEWEST_ROWS or rows.fewest_groups < _FEWEST_GROUPS
+
+
+def cautions(
+    layout: Layout, tested: Tally, options: Options, searched: Searched | None
+) -> Iterator[str]:
+    if is_mostly_luck(tested):
+        few = f"only {tested.rarer}" if tested.rarer < _FEWEST_ROWS else "only a few accounts"
+        yield (
+            f"The test rows hold {few} of the rarer label, so the figures and the ranking are "
+            "mostly luck, and the intervals are too narrow."
+        )
     yield from _on_the_split(layout, options)
     yield from _on_strategies(layout.folds[0].training, options)
     if searched and not searched.entries:
@@ -18,11 +34,6 @@ def cautions(layout: Layout, options: Options, searched: Searched | None) -> Ite
 
 
 def _on_the_split(layout: Layout, options: Options) -> Iterator[str]:
-    if layout.test.rarer < FEWEST_TO_JUDGE:
-        yield (
-            f"The test rows hold only {layout.test.rarer} of the rarer label, so the figures and "
-            "the ranking are mostly luck, and the intervals are too narrow."
-        )
     if len(layout.folds) < options.n_folds:
         yield f"Only {len(layout.folds)} of the {options.n_folds} folds could hold both labels."
     if options.roles.time and options.split == "random":

@@ -1,9 +1,8 @@
 """`ringfence compare`: which model to deploy on one table, and at what threshold."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Unpack
 import msgspec
 from filelock import FileLock, Timeout
 
+from ringfence.data.mapping import BankMapping
+from ringfence.data.mapping_file import MappingSource, read_mapping
 from ringfence.data.roles import RoleOptions, parse_duration, resolve_roles
-from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError
 from ringfence.files import write_together
 from ringfence.learn.imbalance import STRATEGIES
@@ -23,15 +23,18 @@ from ringfence.models.model import Model, Table
 from ringfence.models.record import Goal, Protection, Record
 from ringfence.workflows.compare.contest import Contest, hold_contest
 from ringfence.workflows.compare.embedded import Embedded
-from ringfence.workflows.compare.engine import Engine
+from ringfence.workflows.compare.engine import Engine, Opened
 from ringfence.workflows.compare.folds import lay_out
 from ringfence.workflows.compare.grid import MODELS
 from ringfence.workflows.compare.options import Criterion, Options, chosen
 from ringfence.workflows.compare.page import render_page
 from ringfence.workflows.compare.profile import fingerprint, learn_inputs
-from ringfence.workflows.compare.report import Report, build_report
+from ringfence.workflows.compare.report import Report
 from ringfence.workflows.compare.store import FOLDER, Store
 from ringfence.workflows.compare.trials import Bench
+from ringfence.workflows.compare.verdicts import build_report
+from ringfence.workflows.intake import bank_name
+from ringfence.workflows.on_spark import spark_engine
 from ringfence.workflows.plan import Progress, no_progress
 
 MODEL_NAME = "best.model"
@@ -68,6 +71,7 @@ def compare(
     review_cost: float = 5.0,
     spark: str | None = None,
     seed: int = 0,
+    mapping: MappingSource = None,
     progress: Progress = no_progress,
     **columns: Unpack[RoleOptions],
 ) -> Comparison:
@@ -92,20 +96,26 @@ def compare(
         search=parse_duration(search or 0),
         seed=seed,
     )
+    own_terms = read_mapping(mapping, roles)
     with ExitStack() as held:
         folder = None if out is None else held.enter_context(_claimed(Path(out)))
-        engine = Embedded() if spark is None else held.enter_context(_on_spark(spark))
-        comparison = compare_on(engine, source, options, folder, progress)
+        engine = Embedded() if spark is None else held.enter_context(spark_engine(spark))
+        comparison = compare_on(engine, source, own_terms, options, folder, progress)
         if folder is not None:
             comparison.save(folder)
     return comparison
 
 
 def compare_on(
-    engine: Engine, source: Table, options: Options, out: Path | None, progress: Progress
+    engine: Engine,
+    source: Table,
+    mapping: BankMapping,
+    options: Options,
+    out: Path | None,
+    progress: Progress,
 ) -> Comparison:
     progress("Reading", 0, 1)
-    opened = engine.open(source, options.roles)
+    opened = engine.open(source, options.roles, mapping)
     layout = lay_out(engine, opened.summary, options)
     table = version("ringfence"), engine.name, opened.schema, hex(engine.total(fingerprint))
     bench = Bench(
@@ -121,11 +131,11 @@ def compare_on(
     progress("Testing", 0, 1)
     report = build_report(bench, opened, contest)
     progress("Testing", 1, 1)
-    owner = Path(source).stem if isinstance(source, str | PathLike) else ""
-    return Comparison(_as_model(contest, opened.schema, owner or "bank"), report)
+    owner = bank_name(source) if isinstance(source, str | PathLike) else "bank"
+    return Comparison(_as_model(contest, opened, owner), report)
 
 
-def _as_model(contest: Contest, schema: Schema, owner: str) -> Model:
+def _as_model(contest: Contest, opened: Opened, owner: str) -> Model:
     cell, tuned = contest.winner.cell, contest.winner.tuned
     record = Record(
         kind=f"{cell.model}+{cell.strategy}",
@@ -135,12 +145,8 @@ def _as_model(contest: Contest, schema: Schema, owner: str) -> Model:
         shared_weight=0.0,
     )
     blend = contest.final.blend.scaled(tuned.slope, tuned.shift)
-    return Model(Contents(schema=schema, record=record, threshold=tuned.threshold, blend=blend))
-
-
-def _on_spark(master: str) -> AbstractContextManager[Engine]:
-    # By name, as Spark is a layer above this one and an extra.
-    return import_module("ringfence.spark.engine").spark_engine(master)
+    contents = Contents(schema=opened.schema, record=record, threshold=tuned.threshold, blend=blend)
+    return Model(contents).with_mapping(opened.mapping or None)
 
 
 @contextmanager

@@ -42,6 +42,16 @@ class Tally(msgspec.Struct, frozen=True, eq=False):
         fields = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
         return self._summed(*map(np.concatenate, fields))
 
+    @property
+    def rarer(self) -> int:
+        """The rows of the rarer label."""
+        return int(np.bincount(self.slots % 2, self.rows, minlength=2).min())
+
+    @property
+    def fewest_groups(self) -> int:
+        """The groups that hold a label, for the label that is in fewer."""
+        return int(np.bincount(np.unique(self.slots % (2 * GROUPS)) % 2, minlength=2).min())
+
     def dense(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where each used bin starts, rising, and the (2, GROUPS, n_bins) rows and money."""
         bins, at = np.unique(self.slots // (2 * GROUPS), return_inverse=True)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import msgspec
 
 from ringfence.data.schema import Schema
-from ringfence.learn.imbalance import recipe
 from ringfence.models.blend import Blend
 from ringfence.models.neural.inputs import Inputs
 from ringfence.workflows.compare.engine import Engine, Job
@@ -110,6 +109,6 @@ class Bench:
     def _fit(self, job: Job) -> Trained:
         started = time.monotonic()
         fit = self.engine.fit(job)
-        correction = on_grid(recipe(job.strategy, job.negatives, job.positives).correction)
+        correction = on_grid(job.recipe.correction)
         blend = fit.blend.scaled(1.0, correction)
         return Trained(blend, correction, fit.ran, fit.equivalent, time.monotonic() - started)
