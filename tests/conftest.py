@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from ringfence.errors import RingfenceError
@@ -23,7 +26,11 @@ def spark(java):
     """One JVM for all tests, since it takes seconds to start."""
     from ringfence.spark.session import session
 
-    started = session("local[2]")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        settings = "--conf spark.python.daemon.module=warm_daemon"
+        patch.setenv("PYSPARK_SUBMIT_ARGS", f"{settings} pyspark-shell")
+        started = session("local[2]")
     started.conf.set("spark.sql.shuffle.partitions", "2")
     yield started
     started.stop()
