@@ -57,7 +57,7 @@ def columns_of_row(steps: Steps, x: np.ndarray, row: int) -> np.ndarray:
 
 
 @kernel
-def next_node(steps: Steps, node: int, value: float) -> np.uint32:
+def next_node(steps: Steps, node: int | np.uint32, value: float) -> np.uint32:
     if steps.chosen_by[node] >= 0:
         return np.uint32(steps.lefts[node] + _in_set(steps.sets, steps.chosen_by[node], value))
     return np.uint32(steps.lefts[node] + (value >= steps.thresholds[node]))

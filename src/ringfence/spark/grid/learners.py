@@ -113,7 +113,7 @@ def _count_slots(context: SparkContext) -> int:
 
 
 def _is_local(context: SparkContext) -> bool:
-    return context.master.startswith("local")
+    return str(context.master).startswith("local")
 
 
 def _allow_checkpoints(context: SparkContext) -> None:

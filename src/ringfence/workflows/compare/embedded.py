@@ -29,7 +29,8 @@ class Embedded:
         self._latest: dict[object, Examples] = {}
 
     def open(self, source: Any, roles: Roles, mapping: BankMapping) -> Opened:
-        intake = take_in({TABLE: source}, Plan(roles=roles), None, no_progress, mapping=mapping)
+        plan = Plan(roles=roles)
+        intake = take_in({TABLE: source}, plan, None, no_progress, mapping={TABLE: mapping})
         rows = intake.rows[TABLE]
         self._rows = rows.take(np.argsort(rows.keys))  # so that the file's order does not matter
         self._categories = np.array([f.kind == "category" for f in intake.schema.features])
