@@ -69,3 +69,13 @@ def test_a_damaged_ledger_is_a_refusal(tmp_path, damage):
     damage(ledger.path)
     with pytest.raises(LedgerError, match="damaged"):
         ledger.debit([debit()])
+
+
+def test_a_ledger_that_another_program_holds_is_not_called_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr("ringfence.privacy.ledger._WAIT", 0.01)
+    (ledger := Ledger(tmp_path / "ledger.db")).debit([debit()])
+    with closing(sqlite3.connect(ledger.path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(LedgerError, match="Another program holds"):
+            ledger.debit([debit()])
+    assert ledger.spent("north").epsilon == 1

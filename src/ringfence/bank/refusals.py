@@ -19,7 +19,7 @@ class Reason(Enum):
     NOT_PRIVATE = "the query has no privacy guarantee. Only a run with --exact may ask it"
     RUN_BUDGET = "the run has spent its whole budget"
     TOTAL_BUDGET = "the run would pass its cap on ε. Use a smaller ε or a new period"
-    LEDGER = "its privacy ledger is damaged or cannot be written. Its operator must restore it"
+    LEDGER = "its privacy ledger is locked, damaged or cannot be written. Its own log says which"
     EPSILON = "ε or δ is larger than its policy allows for one run"
     EXACT = "its policy does not allow exact sums. Drop --exact, or ask it to opt in"
     SINGLE = (

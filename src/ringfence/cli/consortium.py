@@ -76,12 +76,17 @@ def train(
 
     with display.progress_bars() as progress:
         checkpoint = run_job(opened, read_job(job), resume=resume, progress=progress)
-    status, protection = checkpoint.status, load(checkpoint.model_file).record.protection
+    status, record = checkpoint.status, load(checkpoint.model_file).record
     print(f"Run {checkpoint.folder.name} took {status.round_trips} round trips. {status.message}")
+    protection = record.protection
     print(protection.describe())
     if protection.set_aside:
         print(f"Set aside for unlike answers: {', '.join(protection.set_aside)}.")
+    if record.shifted is not None:
+        dropped = ", ".join(record.shifted) or "nothing"
+        print(f"The shift test dropped {dropped}: {checkpoint.folder / 'report.html'}")
     print(f"Shared model: {checkpoint.model_file}")
+    print("Each bank has its own model and report, at its own host.")
 
 
 @operator.command(epilog="Example: ringfence consortium status kits/coordinator")
@@ -106,6 +111,9 @@ def status(kit: KitFolder) -> None:
             for order, status, live in runs
         ),
     )
+    for order, status, _ in runs:
+        for line in status.message.splitlines():
+            print(f"{order.terms.run}: {line}")
     connected = connected_banks(opened)
     print_table(
         ("Member", "State"),
@@ -116,7 +124,7 @@ def status(kit: KitFolder) -> None:
 def _state(status: "Status", *, live: bool) -> str:
     if status.state == "running":
         return f"round {status.round}" if live else "interrupted"
-    return f"{status.state}: {status.message}" if status.message else status.state
+    return status.state
 
 
 @member.command(epilog="Example: ringfence bank keys north --out north")

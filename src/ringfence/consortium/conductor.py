@@ -119,7 +119,7 @@ class Conductor:
         robust = self._terms.rule != "sum" and not needs_all
         tolerable = robust and len(self._terms.banks) - len(answers) <= self._terms.faulty
         if refusals and not tolerable:
-            raise FederationError("\n".join(map(str, refusals)))
+            raise FederationError("\n".join(sorted(map(str, refusals))))
         can_go_on = tolerable or (self._job.survives_dropouts and not robust and not needs_all)
         if (absent := messages.keys() - answers.keys()) and not (can_go_on and len(answers) > 1):
             raise _AbsentError(absent)

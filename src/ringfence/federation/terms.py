@@ -27,11 +27,11 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def __post_init__(self) -> None:
         if self.colluders < 0 or not self.banks or len(set(self.banks)) < len(self.banks):
             raise ValueError("expected distinct banks, and no fewer than 0 colluders")
+        if self.period and not -math.inf < self.period[0] < self.period[1] < math.inf:
+            raise ValueError("expected a period of two finite times in order")
         # A period with no times would take every row, and be debited for only some.
         if self.schema.roles.time is None and (self.period or self.test_from is not None):
             raise ValueError("expected a time column, for a period or to test from a time")
-        if self.period and not -math.inf < self.period[0] < self.period[1] < math.inf:
-            raise ValueError("expected a period of two finite times in order")
 
     @property
     def unit(self) -> Unit:

@@ -16,6 +16,8 @@ from ringfence.privacy.spending import Debit, Spent, total_spent
 
 FORMAT_VERSION = 1
 
+_WAIT = 30  # seconds, for another process to let go of the file
+
 _TABLES = f"""
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE debits (position INTEGER PRIMARY KEY, debit BLOB NOT NULL);
@@ -105,12 +107,16 @@ class Ledger:
         try:
             if not self.path.exists():
                 self._create()
-            with closing(sqlite3.connect(self.path, timeout=30, isolation_level=None)) as db:
+            with closing(sqlite3.connect(self.path, _WAIT, isolation_level=None)) as db:
                 db.execute("PRAGMA synchronous = EXTRA")  # a commit survives a power cut
                 db.execute("BEGIN IMMEDIATE")  # two runs cannot both see room under the cap
                 yield db
                 db.execute("COMMIT")
         except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise LedgerError(  # to restore a backup would only forget what was spent
+                    f"Another program holds the privacy ledger {self.path}. Close it there."
+                ) from error
             raise self._unusable(str(error)) from error
 
     def _create(self) -> None:
