@@ -331,4 +331,6 @@ def test_what_cannot_be_exported_is_refused(run, tmp_path):
         ringfence.export(run.shared, tmp_path / "card.xlsx")
     with pytest.raises(RingfenceError, match="--table"):
         ringfence.export(run.shared, tmp_path / "card.sql", table="a\nb")
+    with pytest.raises(RingfenceError, match="none of the card's category columns"):
+        ringfence.export(run.shared, tmp_path / "card.csv", names=payments(10))
     assert not list(tmp_path.iterdir())

@@ -106,9 +106,8 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def _word(self, value: Any) -> str | None:
         """`_words` for one value."""
         word = canonical_text(value)
-        if isinstance(value, str) and word not in self.spellings and _STYLED.search(word or ""):
-            return self._words(pl.Series([value])).item()
-        return word
+        styled = isinstance(value, str) and word not in self.spellings and _STYLED.search(value)
+        return self._words(pl.Series([value])).item() if styled and self._codes() else word
 
     def _codes(self) -> dict[float, str]:
         return {float(word): word for word in self.spellings if _PLAIN.fullmatch(word)}

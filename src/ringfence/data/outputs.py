@@ -4,9 +4,10 @@ A hidden list in the folder holds the checksum of each file written. A file that
 has changed since, is the user's.
 """
 
-import hashlib
+import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -73,5 +74,7 @@ def _write_all(out: Path, tables: Mapping[Path, pl.DataFrame]) -> None:
 
 
 def _checksum(path: Path) -> str:
+    """It only has to show an edit, and SHA-256 would take as long as the writing."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        blocks = iter(partial(file.read, 2**20), b"")
+        return f"{reduce(lambda crc, block: zlib.crc32(block, crc), blocks, 0):08x}"

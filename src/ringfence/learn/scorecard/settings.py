@@ -17,6 +17,8 @@ Trend = Literal["free", "either", "up", "down"]  # of the risk, as a number grow
 
 MOST_DECLARED = 8  # special codes in one column
 
+_EXAMPLES = {"monotone": "age:down,debt:up,income", "special": "-1,age:0"}
+
 
 class ScorecardSettings(Settings, frozen=True, kw_only=True):
     manual: ClassVar[str] = "docs/scorecard.md"
@@ -76,7 +78,8 @@ class ScorecardSettings(Settings, frozen=True, kw_only=True):
 
 def _find(schema: Schema, name: str, setting: str) -> int:
     readable = {each.name: index for index, each in enumerate(schema.features) if on_a_card(each)}
-    index = readable[Header(readable).find(name, f" among the features, for --set {setting}")]
+    purpose = f" among the features, for --set {setting} (as in {_EXAMPLES[setting]})"
+    index = readable[Header(readable).find(name, purpose)]
     if schema.features[index].kind == "category":
         raise RingfenceError(
             f"--set {setting} is for numbers, but '{name}' is a category. Leave it out."
