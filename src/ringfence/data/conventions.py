@@ -25,13 +25,16 @@ _not_plain = re.compile(r"[^0-9.eE+-]|[0-9]-|\.[0-9]*\.")
 _decimal_point = re.compile(r"\.(?![0-9]{3}\b)")
 
 
-def standardise(table: pl.DataFrame, *, points_may_group: bool = False) -> pl.DataFrame:
+def standardise(
+    table: pl.DataFrame, *, points_may_group: bool = False, has_commas: bool = True
+) -> pl.DataFrame:
     """Rewrite text with plain numbers, and with dates that start with the year.
 
     `points_may_group` is for files with semicolons, where `1.234` is often a thousand and more.
+    A caller who knows that no cell `has_commas` spares the search for one.
     """
     texts = table.select(pl.col(pl.String))
-    is_styled = _styled_columns(texts)
+    is_styled = _styled_columns(texts, has_commas)
     styled = [as_text(cells) for cells in texts if cells.name in is_styled]
     numeric = [text for text in styled if _is_mostly(_are_numbers, text)]
     if points_may_group or any(text.str.contains(",", literal=True).any() for text in numeric):
@@ -39,7 +42,7 @@ def standardise(table: pl.DataFrame, *, points_may_group: bool = False) -> pl.Da
     return table.with_columns(*_plain_numbers(numeric, points_may_group), *_iso_dates(styled))
 
 
-def _styled_columns(texts: pl.DataFrame) -> set[str]:
+def _styled_columns(texts: pl.DataFrame, has_commas: bool) -> set[str]:
     """Those that are not just numbers as a program writes them.
 
     A sample shows what most cells are. One cell can settle a decimal mark, so separators are looked
@@ -47,12 +50,15 @@ def _styled_columns(texts: pl.DataFrame) -> set[str]:
     """
     sample = pl.all().drop_nulls().gather_every(texts.height // _GLANCE_ROWS + 1).str.join("+")
     seen = next(texts.select(sample).iter_rows(), ())
+    plain = {at: text for at, text in enumerate(seen) if not _not_plain.search(text)}
+    pointed = {at for at, text in plain.items() if _decimal_point.search(text)}
+    searched = [at for at in plain if has_commas or at not in pointed]
     found = texts.select(
-        pl.nth(at).str.join("+").str.contains("," if _decimal_point.search(text) else _SEPARATORS)
-        for at, text in enumerate(seen)
-        if not _not_plain.search(text)
+        pl.nth(at).str.join("+").str.contains("," if at in pointed else _SEPARATORS)
+        for at in searched
     )
-    return set(texts.columns) - {cells.name for cells in found if not cells.item()}
+    unusual = {at for at, hit in zip(searched, found, strict=True) if hit.item()}
+    return {name for at, name in enumerate(texts.columns) if at not in plain or at in unusual}
 
 
 def _are_numbers(text: pl.Series) -> pl.Series:

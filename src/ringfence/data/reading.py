@@ -98,8 +98,12 @@ def _read_text(path: Path, check_head: Callable[[str], object]) -> str:
 
 
 def _read_delimited(path: Path) -> pl.DataFrame:
-    grid, separator = read_grid(_read_text(path, find_shape))
-    return standardise(table_from_grid(grid, path), points_may_group=separator == ";")
+    text = _read_text(path, find_shape)
+    grid, separator = read_grid(text)
+    has_commas = ('"' if separator == "," else ",") in text
+    del text
+    table = table_from_grid(grid, path)
+    return standardise(table, points_may_group=separator == ";", has_commas=has_commas)
 
 
 def _read_parquet(path: Path) -> pl.DataFrame:

@@ -54,7 +54,7 @@ def split(
         raise RingfenceError("The table has no rows to split. Export it again.")
     require_positives_occur([table], roles)
     require_single_export(table, roles)
-    distinct = without_duplicates(table, roles)
+    distinct = without_duplicates(table, roles).rechunk()  # many small chunks are slow to write
     held_out = _held_out(distinct, test, roles, np.random.default_rng([seed, 1]))
     shares = deal(distinct.filter(~held_out), banks, roles=roles, by=by, skew=skew, seed=seed)
 
