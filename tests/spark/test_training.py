@@ -57,6 +57,16 @@ def test_only_a_named_sample_reaches_the_driver(spark, tmp_path, monkeypatch, fe
     assert 0 < found.report.banks[0].tested_rows < expected.report.banks[0].tested_rows / 2
 
 
+@pytest.mark.parametrize("run", [ringfence.train, ringfence.compare])
+def test_a_plain_table_that_was_exported_twice_is_refused(spark, tmp_path, run):
+    n = pl.int_range(600)
+    frame = pl.select(a=n % 10, b=n // 10 % 10, c=n // 100, fraud=n % 7 == 0)
+    for name in ("monday", "monday again"):
+        frame.write_csv(tmp_path / f"{name}.csv")
+    with pytest.raises(RingfenceError, match="Every row is there 2 times"):
+        run(tmp_path, label="fraud", spark="local[2]")
+
+
 @pytest.fixture(scope="module")
 def private_bank(spark):
     """Its rows on Spark and at hand. One account is all but everything, so a partition is empty."""

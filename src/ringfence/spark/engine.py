@@ -48,7 +48,8 @@ class OnSpark:
         seen = glimpse(table, roles)
         schema = schema_of({TABLE: seen}, roles)
         notes = [f"{TABLE}: {note}" for note in stray_notes(table, roles, MOST_STRAYS)]
-        prepared = self._cluster.prepare(table, schema)
+        prepared = self._cluster.prepare(TABLE, table, schema)
+        self._cluster.require_single_exports()
         table.release()  # the prepared rows are on the workers' disks by now
         summary, self._partitions = prepared.summary, prepared.partitions
         with blaming(TABLE):

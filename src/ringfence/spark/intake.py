@@ -49,6 +49,7 @@ class Cluster(ExitStack):
     def __init__(self, master: str | SparkSession) -> None:
         super().__init__()
         self.spark = session(master)
+        self._repeats: list[str] = []
 
     def open(self, source: Any, mapping: BankMapping) -> tuple[Table, BankMapping]:
         """The table in agreed terms, and the mapping as the bank's own model will remember it."""
@@ -58,17 +59,22 @@ class Cluster(ExitStack):
         agreed = table.mapped(partial(mapping.apply, needed=[r.agreed for r in mapping.rules]))
         return agreed, mapping.remembering(table.sample(_ROWS_AS_WRITTEN))
 
-    def prepare(self, table: Table, schema: Schema) -> Prepared:
+    def prepare(self, bank: str, table: Table, schema: Schema) -> Prepared:
         prepared = prepare_table(table, schema)
         self.callback(prepared.release)
+        self._repeats += [f"{bank}: {prepared.repeats}"] if prepared.repeats else []
         return prepared
+
+    def require_single_exports(self) -> None:
+        if self._repeats:
+            raise RingfenceError(self._repeats[0])
 
     def take_in_own(
         self, bank: str, table: Table, terms: Terms, plan: Plan, mapping: BankMapping
     ) -> Intake:
         """For a bank at its own host, where what does not fit the job is noted and not refused."""
         intake = self.take_in({bank: table}, terms, plan, {bank: mapping})
-        intake.notes.extend(misfit_notes(table, terms.schema.roles))
+        intake.notes.extend([*misfit_notes(table, terms.schema.roles), *self._repeats])
         return intake
 
     def take_in(
@@ -90,7 +96,7 @@ class Cluster(ExitStack):
         return intake
 
     def _add(self, bank: str, table: Table, terms: Terms, most_rows: int, intake: Intake) -> None:
-        prepared = self.prepare(table, terms.schema)
+        prepared = self.prepare(bank, table, terms.schema)
         timely = prepared.partitions.map(partial(within, period=terms.period))
         taught = timely.map(partial(_taught, terms=terms))
         counts = timely.map(partial(_counts, terms=terms)).collect()
@@ -129,6 +135,7 @@ def take_in(
             progress("Reading", len(tables), len(named))
         schema = plan.with_graph(schema_of(glimpses, plan.roles))
         intake = cluster.take_in(tables, plan.terms(named, schema), plan, mappings)
+        cluster.require_single_exports()
         _screen(intake, tables, {bank: seen.rows for bank, seen in glimpses.items()}, schema)
         try:
             yield intake

@@ -15,7 +15,7 @@ import polars as pl
 from pyspark import RDD, StorageLevel
 
 from ringfence.data.columns import column, header
-from ringfence.data.duplicates import are_duplicates, copy_numbers
+from ringfence.data.duplicates import are_duplicates, copy_numbers, require_single_export
 from ringfence.data.encoding import encode_cells, encode_labels
 from ringfence.data.hashing import identities, row_keys
 from ringfence.data.labels import UNLABELLED
@@ -41,10 +41,16 @@ class Prepared:
 
     partitions: RDD[Rows]
     summary: FileSummary
+    repeats: str | None  # the complaint, if the table seems to have been exported twice
     _kept: RDD
 
     def release(self) -> None:
         self._kept.unpersist()
+
+
+class _Outcome(NamedTuple):
+    summary: FileSummary
+    repeats: str | None
 
 
 class _Share(NamedTuple):
@@ -61,21 +67,24 @@ def prepare_table(table: Table, schema: Schema) -> Prepared:
     parts = _prepared(table, schema).persist(StorageLevel.DISK_ONLY)
     try:
         with plain_errors():
-            summaries = parts.values().collect()
+            outcomes = parts.values().collect()
     except RingfenceError:
         parts.unpersist()
         table.each(partial(_check_cells, schema=schema))  # this can tell the file and the row
         raise
-    return Prepared(parts.keys(), _summed(summaries), parts)
+    # A row's copies share its partition, so a table that repeats does so in each of them.
+    complaints = [repeats for summary, repeats in outcomes if summary.rows_read]
+    repeats = complaints[0] if complaints and all(complaints) else None
+    return Prepared(parts.keys(), _summed([o.summary for o in outcomes]), repeats, parts)
 
 
-def _prepared(table: Table, schema: Schema) -> RDD[tuple[Rows, FileSummary]]:
+def _prepared(table: Table, schema: Schema) -> RDD[tuple[Rows, _Outcome]]:
     most_rows = min(_CELLS_IN_A_PARTITION // len(schema.features), _MOST_ROWS_IN_A_PARTITION)
     n_parts = count_partitions(table.blocks, table.n_rows, most_rows)
     pieces = table.blocks.flatMap(partial(_deal, schema=schema, n_parts=n_parts))
     shares = gathered(pieces, n_parts).map(partial(_joined, columns=table.columns))
     if not any(feature.source == "network" for feature in schema.features):
-        return shares.map(lambda share: prepare(share.frame, schema))
+        return shares.map(lambda share: _patched([share], schema))
     payments = shares.mapPartitionsWithIndex(partial(_payments, roles=schema.roles))
     patches: RDD = history_patches(payments, table.n_rows, schema, network_only=True)
     at_home: RDD = shares.mapPartitionsWithIndex(lambda home, found: ((home, s) for s in found))
@@ -119,11 +128,15 @@ def _payments(home: int, shares: Iterable[_Share], roles: Roles) -> Iterator[pl.
         yield payments_of(counted, roles, order=positions[distinct], home=home, slots=slots)
 
 
-def _patched(pieces: list[_Share | Patch], schema: Schema) -> tuple[Rows, FileSummary]:
+def _patched(pieces: list[_Share | Patch], schema: Schema) -> tuple[Rows, _Outcome]:
     (share,) = (piece for piece in pieces if isinstance(piece, _Share))
     rows, summary = prepare(share.frame, schema)
     apply_patches(rows.features, (piece for piece in pieces if isinstance(piece, Patch)))
-    return rows, summary
+    try:
+        require_single_export(share.frame, schema.roles)
+    except RingfenceError as error:
+        return rows, _Outcome(summary, str(error))
+    return rows, _Outcome(summary, None)
 
 
 def _check_cells(frame: pl.DataFrame, schema: Schema) -> None:
