@@ -12,7 +12,8 @@ from ringfence.bank.refusals import Reason, RefusalError
 from ringfence.bank.registry import QUERIES, STEPS, Request, encode
 from ringfence.data.roles import Roles
 from ringfence.errors import FederationError
-from ringfence.federation.queries import ONE, PrivateQuery, Query, Step
+from ringfence.federation.queries import ONE, Query, Step
+from ringfence.learn.bins import Bin, Column
 from ringfence.learn.boosting.queries import StartBoosting
 from ringfence.learn.calibration import ScoreCounts
 from ringfence.learn.categories import BucketLabels
@@ -42,7 +43,8 @@ def test_every_query_and_step_is_in_the_registry():
     def family(base):
         return {c for child in base.__subclasses__() for c in {child} | family(child)}
 
-    assert family(Query) - {PrivateQuery} == set(QUERIES)
+    bases = {query for query in family(Query) if query.size is Query.size}
+    assert family(Query) - bases == set(QUERIES)
     assert family(Step) == set(STEPS)
 
 
@@ -117,6 +119,13 @@ def test_steps_of_a_failed_request_cannot_set_one_bank_apart():
         door.respond, encode(Request(number=0, roster=tuple(BANKS), steps=steps, query=failing))
     )
     assert refusal(door.respond, request(LabelCounts(spend=0.1))) is Reason.OUT_OF_ORDER
+
+
+def test_no_step_bins_the_rows_over_and_over():
+    door = next(iter(runner_for(BANKS).doors.values()))
+    steps = (Bin(columns=(Column(feature=0),) * 1000),)
+    with pytest.raises(RefusalError, match="could not read or run"):
+        door.respond(encode(Request(number=0, roster=tuple(BANKS), steps=steps, query=None)))
 
 
 def test_a_period_that_the_ledger_could_not_store_is_no_part_of_any_terms():

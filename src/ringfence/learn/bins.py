@@ -10,6 +10,7 @@ from ringfence.data.schema import CATEGORY_BUCKETS
 from ringfence.federation.partition import Partition
 from ringfence.federation.queries import Step
 from ringfence.kernels import kernel
+from ringfence.learn.sampling import FOLDS
 from ringfence.models.additive import BLOCK, Curve, find_pieces
 
 BINS = 64  # bin 0 is for gaps
@@ -68,6 +69,8 @@ class Bin(Step, frozen=True, kw_only=True):
     columns: tuple[Column, ...]
 
     def apply(self, part: Partition) -> None:
+        if len(self.columns) > FOLDS * part.n_features:  # each costs a byte for every row
+            raise ValueError("expected at most one column for each feature and fold")
         bins = np.zeros((len(self.columns), len(part)), np.uint8)
         for column, out in zip(self.columns, bins, strict=True):
             column.fill(part, out)
