@@ -75,6 +75,7 @@ class LocalDescent(Query, frozen=True, kw_only=True):
     def answer(self, part: Partition) -> np.ndarray:
         table, loss = part.kept(_Table), 0.0
         require_array(self.weights, np.float64, _MEMBERS, table.terms.shape[1])
+        require_array(self.penalties, np.float64, table.terms.shape[1])
         weights, batch_size = self.weights.astype(np.float32), max(self.batch_size, 1)
         kept = (1 - self.rate * self.penalties).clip(0).astype(np.float32)
         for epoch in range(self.epochs):
