@@ -45,12 +45,13 @@ class Design(msgspec.Struct, frozen=True, eq=False, tag=True, forbid_unknown_fie
     def blocks(self, part: Partition) -> Iterator[Block]:
         require_array(self.fences, np.float64, len(self.numbers), 2)
         numbers = [part.column(feature) for feature in self.numbers.tolist()]
+        fences = self.fences.tolist()
         flagged = [(part.column(feature), terms) for feature, terms in self._flag_terms().items()]
         for rows in row_blocks(len(part), 1 + len(numbers)):
             dense = np.empty((1 + len(numbers), rows.stop - rows.start))
             dense[0] = 1
-            for out, values, fences in zip(dense[1:], numbers, self.fences.tolist(), strict=True):
-                _scale(values[rows], *fences, out)
+            for out, values, (low, high) in zip(dense[1:], numbers, fences, strict=True):
+                _scale(values[rows], low, high, out)
             flags = np.empty((len(flagged), dense.shape[1]), np.int32)
             for out, (values, terms) in zip(flags, flagged, strict=True):
                 _find_flags(values[rows], terms, out)
