@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 from nvflare.apis.controller_spec import Task
+from nvflare.apis.event_type import EventType
 from nvflare.apis.executor import Executor
 from nvflare.apis.fl_constant import ReturnCode
 from nvflare.apis.fl_context import FLContext
@@ -88,6 +89,10 @@ class RingfenceExecutor(Executor):
     ) -> Shareable:
         fl_ctx.get_engine().register_aux_message_handler(TOPIC, self._receive)
         return make_reply(ReturnCode.OK)
+
+    def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
+        if event_type == EventType.END_RUN:
+            self._worker.submit(self._member.close)
 
     def _receive(self, topic: str, request: Shareable, fl_ctx: FLContext) -> Shareable:
         """A message that comes again waits on the work that the first one began."""

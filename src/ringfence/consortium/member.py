@@ -69,9 +69,14 @@ class Member:
             log.warning("%s %s", refusal, cause or "", exc_info=unexpected)
             return Reply(refusal=refusal.reason.name, names=refusal.names)
 
+    def close(self) -> None:
+        """Let go of the run's rows."""
+        self._run = None
+        self._rows.close()
+
     def _act(self, message: Message) -> bytes:
         if isinstance(message, Join):
-            self._run = None  # its rows go before the next are read
+            self.close()
             self._run = self._join(message.terms, message.fitting.plan(message.terms))
             return encode(self._run.door.key)
         if (run := self._run) is None:

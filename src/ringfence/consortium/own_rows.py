@@ -58,6 +58,10 @@ class OwnRows:
             log.warning("%s", note)
         return intake
 
+    def close(self) -> None:
+        """Spark's workers let go of the rows."""
+        self._on_spark.close()
+
     def fingerprint(self, intake: Intake) -> bytes:
         """It changes with the run's rows, and also with any others.
 
@@ -96,7 +100,6 @@ class OwnRows:
     def _read_on_spark(self, terms: Terms, plan: Plan, mapping: BankMapping) -> Intake:
         if plan.depends_on_holders or terms.schema.relations:
             raise RefusalError(self._bank, Reason.SPARK)
-        self._on_spark.close()  # the workers let go of any earlier run's rows
         cluster = self._on_spark.enter_context(spark_intake().Cluster(self._site.spark))
         table, mapping = cluster.open(self._site.data, mapping)
         self._require_columns(table.columns, terms)
