@@ -33,7 +33,8 @@ def hosts(spark, tmp_path_factory):
         Conductor(checkpoint, line).run()
         return checkpoint.status
 
-    return folder, run
+    yield folder, run
+    members["north"].close()
 
 
 def test_it_gets_the_models_that_it_would_without_spark(hosts):
