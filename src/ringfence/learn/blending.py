@@ -32,7 +32,7 @@ def blend_models(
     rows: Rows, own: Candidate, shared: Candidate, tuning: Tuning, *, private: bool
 ) -> Blended:
     """Weigh the two by how well they predict the bank's rows, which drops a poisoned model."""
-    rarer = min(np.count_nonzero(rows.labels), np.count_nonzero(rows.labels == 0))
+    rarer = int(np.bincount(rows.labels, minlength=2).min())
     if not rarer:  # one label says more about how the bank labels than about its risk
         return Blended(*shared, own_threshold(rows, shared.margins, tuning), 1.0, rows.graph)
     # An exact shared model has already learned all that the bank's rows teach, unless it differs.
