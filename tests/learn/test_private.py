@@ -10,6 +10,9 @@ import ringfence
 from ringfence.bank.in_process import Wire
 from ringfence.bank.registry import encode
 from ringfence.data.hashing import bucket
+from ringfence.federation.protocol import Estimate
+from ringfence.learn.sketch import GridCounts
+from ringfence.learn.training import Training
 
 
 @pytest.mark.parametrize("model", PRIVATE_MODELS)
@@ -95,3 +98,19 @@ def test_a_model_with_nothing_to_go_on_does_not_block_the_traffic(options):
     )
     run = ringfence.train(dealt(frame, 3), label="fraud", compare=False, **options)
     assert run.models["bank-01"].predict(payments(5000, seed=1).with_columns(card=1)).mean() < 0.05
+
+
+def test_a_far_cell_of_pure_noise_does_not_flatten_a_column(monkeypatch):
+    """Four deviations of noise turn up in some cell of about one run in a hundred."""
+    ask, first_grid = Training.ask, iter([True])
+
+    def with_a_stray(training, query):
+        values, noise = ask(training, query)
+        if isinstance(query, GridCounts) and training.private and next(first_grid, False):
+            values.reshape(len(query.features), -1)[:, -4] = 4.5 * noise
+        return Estimate(values, noise)
+
+    monkeypatch.setattr(Training, "ask", with_a_stray)
+    banks, test = dealt(payments(8000), 4), payments(4000, seed=1)
+    model = ringfence.train(banks, label="fraud", model="logistic", compare=False).shared
+    assert roc_auc_score(test["fraud"], model.predict_proba(test)[:, 1]) > 0.78

@@ -167,9 +167,13 @@ def sketch_numbers(training: Training, *, spend: float = 1.0, sample: float = 1.
 
 
 def _first_sketch(feature: int, counted: np.ndarray, noise: float) -> Sketch:
-    """Believe the cells that stand well above the noise and, less strictly, their neighbours."""
+    """Believe the cells that stand well above the noise and, less strictly, their neighbours.
+
+    One far from the rest must stand higher still: were it noise, it would stretch the whole range.
+    """
     gaps, counts = counted[0], counted[1:]
-    sure = (counts > 3.8 * noise) | (counts == counts.max())
+    sure = (counts > 5.2 * noise) | (counts == counts.max())
+    sure |= (counts > 3.8 * noise) & (np.convolve(sure, np.ones(7), "same") > 0)
     near = np.convolve(sure, [1, 1, 1], "same") > 0
     believed = np.where(near & (counts > noise), counts, 0.0)
     return Sketch(feature, _FIRST_GRID, believed, gaps if gaps > 3 * noise else 0.0, noise)
