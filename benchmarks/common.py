@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
-from ringfence.data.reading import read_table
+from ringfence.data.formats.reading import read_table
 
 Lines = Iterable[tuple[str, str]]
 

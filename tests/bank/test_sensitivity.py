@@ -10,9 +10,9 @@ from tables import PRIVATE_MODELS, payments
 from ringfence.bank.holdings import Holdings
 from ringfence.bank.pooled import Pooled
 from ringfence.bank.registry import QUERIES
+from ringfence.data.formats.reading import read_table
 from ringfence.data.inference import infer_schema
 from ringfence.data.preparation import prepare
-from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.federation.queries import PrivateQuery
 from ringfence.learn.bins import Bin, Column

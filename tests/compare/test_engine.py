@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from tables import payments
 
-from ringfence.data.mapping import NO_MAPPING
+from ringfence.data.agreed.mapping import NO_MAPPING
 from ringfence.data.roles import Roles
 from ringfence.learn.thresholds import Tuning
 from ringfence.models.blend import probabilities

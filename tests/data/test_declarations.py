@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from unlike_banks import CLASSES
 
-from ringfence.data.declarations import level_names
+from ringfence.data.agreed.declarations import level_names
 from ringfence.data.encoding import RecordEncoder, encode
 from ringfence.data.inference import declared_schema, infer_schema
 from ringfence.data.labels import encode_labels

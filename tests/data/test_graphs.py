@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import ringfence
 from ringfence.arrays import pack_array
+from ringfence.data.formats.reading import read_table
 from ringfence.data.graph.edges import read_edges
 from ringfence.data.graph.links import MOST_LINKED
-from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.data.schema import Schema
 from ringfence.errors import RingfenceError

@@ -7,13 +7,13 @@ import zipfile
 import polars as pl
 import xlsxwriter
 
-from ringfence.data.reading import MAX_TEXT_BYTES
+from ringfence.data.formats.reading import MAX_TEXT_BYTES
 
 # The cap is set once the libraries have reserved their address space, and leaves 256 MB more.
 READ_EACH = """
 import io, resource, sys, fastexcel, polars as pl
-from ringfence.data.reading import read_table
-from ringfence.data.toml_files import read_toml
+from ringfence.data.formats.reading import read_table
+from ringfence.data.formats.toml_files import read_toml
 from ringfence.errors import RingfenceError
 from pathlib import Path
 

@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from unlike_banks import MAPPING, SCHEMA, as_the_bank_keeps, loans
 
+from ringfence.data.agreed.mapping_file import read_mapping
+from ringfence.data.agreed.units import factor
 from ringfence.data.encoding import RecordEncoder, encode, encode_labels, encode_times
+from ringfence.data.formats.reading import read_table
 from ringfence.data.inference import declared_schema
-from ringfence.data.mapping_file import read_mapping
-from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles, resolve_roles
-from ringfence.data.units import factor
 from ringfence.errors import RingfenceError
 
 ROLES = resolve_roles(**tomllib.loads(SCHEMA))

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringfence.data.encoding import encode
+from ringfence.data.formats.reading import as_frame, read_table
+from ringfence.data.formats.writing import check_writable, write_table
 from ringfence.data.inference import infer_schema
-from ringfence.data.reading import as_frame, read_table
 from ringfence.data.roles import Roles
-from ringfence.data.writing import check_writable, write_table
 from ringfence.errors import RingfenceError
 
 CLEAN = """id,day,amount,shop,fraud

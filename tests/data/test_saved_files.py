@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ringfence
-from ringfence.data import reading
 from ringfence.data.duplicates import without_duplicates
 from ringfence.data.encoding import RecordEncoder, encode, encode_cells, encode_times
+from ringfence.data.formats import reading
+from ringfence.data.formats.reading import read_table
 from ringfence.data.inference import infer_schema
-from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles, resolve_roles
 from ringfence.errors import RingfenceError
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ringfence.data.reading import read_table
+from ringfence.data.formats.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.data.splitting import deal, split
 from ringfence.errors import RingfenceError

@@ -17,8 +17,8 @@ from pyspark.ml import Estimator
 from pyspark.ml.linalg import Vectors
 
 import ringfence
+from ringfence.data.agreed.mapping import NO_MAPPING
 from ringfence.data.inference import infer_schema
-from ringfence.data.mapping import NO_MAPPING
 from ringfence.data.preparation import prepare
 from ringfence.data.roles import Roles
 from ringfence.learn.imbalance import NEIGHBOURS, Recipe, recipe

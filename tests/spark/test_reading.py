@@ -9,9 +9,9 @@ from tables import payments
 
 pytest.importorskip("pyspark")
 
+from ringfence.data.formats.reading import read_table
 from ringfence.data.inference import infer_schema
 from ringfence.data.preparation import prepare
-from ringfence.data.reading import read_table
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.errors import RingfenceError

@@ -11,7 +11,7 @@ pytest.importorskip("pyspark")
 
 import ringfence
 from ringfence.bank.holdings import Holdings
-from ringfence.data.mapping import NO_MAPPING
+from ringfence.data.agreed.mapping import NO_MAPPING
 from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
 from ringfence.federation.queries import ONE

@@ -27,7 +27,7 @@ def score(
     spark: o.Spark = None,
 ) -> None:
     """Give each row a probability, a risk and an action."""
-    from ringfence.data.writing import check_writable, require_distinct, write_table
+    from ringfence.data.formats.writing import check_writable, require_distinct, write_table
 
     require_distinct(out, model, file, history, mapping, *(edges or ()))
     loaded = ringfence.load(model).with_mapping(mapping)
@@ -84,7 +84,7 @@ def export(
     ] = "applicants",
 ) -> None:
     """Write a tree model as XGBoost JSON, or a scorecard as CSV or SQL."""
-    from ringfence.data.writing import require_distinct
+    from ringfence.data.formats.writing import require_distinct
 
     require_distinct(out, model, names)
     loaded = ringfence.load(model)

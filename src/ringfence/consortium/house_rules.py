@@ -7,11 +7,11 @@ import msgspec
 
 from ringfence.bank.policy import Policy
 from ringfence.bank.refusals import Reason, RefusalError
+from ringfence.data.formats.toml_files import quoted, read_toml
 from ringfence.data.graph.averages import with_relations
 from ringfence.data.inference import declared_schema
 from ringfence.data.roles import Roles, fold
 from ringfence.data.schema import Relations
-from ringfence.data.toml_files import quoted, read_toml
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import msgspec
 
+from ringfence.data.formats.toml_files import read_toml
 from ringfence.data.inference import declared_schema
 from ringfence.data.roles import resolve_roles
 from ringfence.data.schema import Schema
-from ringfence.data.toml_files import read_toml
 from ringfence.errors import RingfenceError
 from ringfence.federation.rules import Rule
 from ringfence.federation.terms import Terms

@@ -12,19 +12,20 @@ import polars as pl
 from ringfence.bank.refusals import Reason, RefusalError
 from ringfence.consortium.house_rules import named_columns
 from ringfence.consortium.site import Site
+from ringfence.data.agreed.mapping import BankMapping
+from ringfence.data.agreed.mapping_file import read_entries, read_mapping
 from ringfence.data.columns import header
+from ringfence.data.formats.reading import read_table
 from ringfence.data.graph.edges import read_edges
-from ringfence.data.mapping import BankMapping
-from ringfence.data.mapping_file import read_entries, read_mapping
 from ringfence.data.preparation import prepare
-from ringfence.data.reading import read_table
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
 from ringfence.workflows.cards import names_for_card
 from ringfence.workflows.graphs import require_room
-from ringfence.workflows.intake import Intake, in_agreed_terms, misfit_notes, within
+from ringfence.workflows.intake import Intake, in_agreed_terms, within
 from ringfence.workflows.on_spark import spark_intake
 from ringfence.workflows.plan import Plan
+from ringfence.workflows.vetting import misfit_notes
 
 log = logging.getLogger(__name__)
 

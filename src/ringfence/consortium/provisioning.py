@@ -23,7 +23,7 @@ from ringfence.consortium.kits import COORDINATOR, OPERATOR, About, Kit, write_s
 from ringfence.data.roles import Roles
 from ringfence.errors import RingfenceError
 from ringfence.privacy.keys import Identity
-from ringfence.workflows.intake import require_bank_names
+from ringfence.workflows.sources import require_bank_names
 
 ORGANISATION = "ringfence"
 

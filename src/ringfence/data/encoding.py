@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ringfence.data.coding import Coding
+from ringfence.data.agreed.coding import Coding
+from ringfence.data.agreed.declarations import Declarations, codings
+from ringfence.data.agreed.strays import require_few_strays
 from ringfence.data.columns import column, header
-from ringfence.data.declarations import Declarations, codings
 from ringfence.data.hashing import identities
 from ringfence.data.history import history_values, places
 from ringfence.data.labels import encode_labels
@@ -18,7 +19,6 @@ from ringfence.data.records import FieldReader, Reader
 from ringfence.data.roles import Roles
 from ringfence.data.schema import Feature, Schema
 from ringfence.data.serials import are_serial_times
-from ringfence.data.strays import require_few_strays
 from ringfence.data.values import (
     CLOCK,
     VALUE_READERS,

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 import msgspec
 import polars as pl
 
+from ringfence.data.agreed.declarations import Declarations
 from ringfence.data.cells import as_text, is_filled
 from ringfence.data.clock import clock_features, finest_clock
 from ringfence.data.columns import blaming, column, header
 from ringfence.data.dates import looks_like_date
-from ringfence.data.declarations import Declarations
 from ringfence.data.history import history_features
 from ringfence.data.labels import encode_labels, require_known_classes, require_positives_occur
 from ringfence.data.numerals import count_numbers, count_truths

@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from ringfence.data.agreed.declarations import Declarations
 from ringfence.data.columns import column, first_row, header
-from ringfence.data.declarations import Declarations
 from ringfence.data.duplicates import are_duplicates, copy_numbers
 from ringfence.data.encoding import (
     encode_amounts,

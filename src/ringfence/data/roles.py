@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict, get_args
 
 import msgspec
 
-from ringfence.data.toml_files import read_toml
+from ringfence.data.formats.toml_files import read_toml
 from ringfence.errors import RingfenceError
 
 Kind = Literal["number", "category", "date"]

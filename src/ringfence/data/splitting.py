@@ -11,11 +11,11 @@ import polars as pl
 
 from ringfence.data.columns import column
 from ringfence.data.duplicates import require_single_export, without_duplicates
+from ringfence.data.formats.outputs import replace_tables
+from ringfence.data.formats.reading import as_frame
 from ringfence.data.hashing import identities
 from ringfence.data.labels import encode_labels, require_positives_occur
-from ringfence.data.outputs import replace_tables
 from ringfence.data.preparation import complete_times
-from ringfence.data.reading import as_frame
 from ringfence.data.roles import RoleOptions, Roles, resolve_roles
 from ringfence.errors import RingfenceError
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ringfence.data.mapping import NO_MAPPING
+from ringfence.data.agreed.mapping import NO_MAPPING
 from ringfence.decide.asking import ModelAsker, ModelResult
 from ringfence.decide.engines import EngineResult, Engines
 from ringfence.decide.facts import NUMBERS

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from ringfence.data.columns import blaming
+from ringfence.data.formats.toml_files import read_toml
 from ringfence.data.roles import Roles
-from ringfence.data.toml_files import read_toml
 from ringfence.decide.factors import FACTORS
 from ringfence.decide.facts import FIELDS, FactReader, Facts
 from ringfence.decide.rules import Rules, words

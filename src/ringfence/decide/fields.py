@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ringfence.data.declarations import Declarations
-from ringfence.data.mapping import BankMapping
+from ringfence.data.agreed.declarations import Declarations
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.roles import fold
 from ringfence.data.schema import Feature, Schema
 from ringfence.errors import RingfenceError

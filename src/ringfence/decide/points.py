@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ringfence.data.mapping import BankMapping
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.schema import Schema
 from ringfence.models.additive import Additive
 from ringfence.models.scorecard.card import Card

@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from ringfence.arrays import pack_array, unpack_array
-from ringfence.data.declarations import Declarations
+from ringfence.data.agreed.declarations import Declarations
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.graph.averages import check_relations
 from ringfence.data.graph.nodes import Graph
 from ringfence.data.history import places
-from ringfence.data.mapping import BankMapping
 from ringfence.data.roles import fold
 from ringfence.data.schema import Schema
 from ringfence.data.values import CLOCK

@@ -12,15 +12,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from ringfence.data.agreed.declarations import level_names
+from ringfence.data.agreed.mapping import NO_MAPPING
+from ringfence.data.agreed.mapping_file import MappingSource, read_mapping
 from ringfence.data.columns import column, header
-from ringfence.data.declarations import level_names
 from ringfence.data.encoding import RecordEncoder, encode
+from ringfence.data.formats.reading import as_frame, lone_row
 from ringfence.data.graph.building import connect, connect_record
 from ringfence.data.graph.edges import read_edges
 from ringfence.data.graph.nodes import Neighbourhood
-from ringfence.data.mapping import NO_MAPPING
-from ringfence.data.mapping_file import MappingSource, read_mapping
-from ringfence.data.reading import as_frame, lone_row
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.models import file

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import msgspec
 import numpy as np
 
-from ringfence.data.declarations import SPECIAL_SUFFIX
+from ringfence.data.agreed.declarations import SPECIAL_SUFFIX
 from ringfence.data.schema import Feature
 
 MOST_REASONS = 3

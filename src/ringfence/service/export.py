@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from ringfence.data.formats.writing import defused
 from ringfence.data.roles import fold
-from ringfence.data.writing import defused
 from ringfence.models.model import Model
 from ringfence.service import limits
 from ringfence.service.cards import Record

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ringfence.data.columns import blaming
+from ringfence.data.formats.reading import read_table
 from ringfence.data.history import NAMES, History
-from ringfence.data.reading import read_table
 from ringfence.decide.engines import Engines
 from ringfence.models.model import Model
 from ringfence.service import keys, rollout

@@ -5,15 +5,15 @@ from functools import partial
 
 import polars as pl
 
+from ringfence.data.agreed.declarations import codings
+from ringfence.data.agreed.strays import require_few_strays
 from ringfence.data.cells import as_text
 from ringfence.data.columns import column, header
 from ringfence.data.dates import day_first_proofs, looks_like_date
-from ringfence.data.declarations import codings
 from ringfence.data.labels import require_known_classes, require_positives_occur
 from ringfence.data.numerals import Numerals
 from ringfence.data.roles import Roles
 from ringfence.data.schema import Schema
-from ringfence.data.strays import require_few_strays
 from ringfence.errors import RingfenceError
 from ringfence.spark.table import Table
 
@@ -96,7 +96,7 @@ def stray_notes(table: Table, roles: Roles, most_share: float) -> list[str]:
 
 
 def misfit_notes(table: Table, roles: Roles) -> list[str]:
-    """`workflows.intake.misfit_notes`, for a table on the workers."""
+    """`workflows.vetting.misfit_notes`, for a table on the workers."""
     notes = stray_notes(table, roles, most_share=1.0)
     labels = table.each(lambda frame: column(frame, roles.label or "").unique().to_frame())
     for check in (

@@ -10,8 +10,8 @@ import numpy as np
 import xgboost
 from pyspark.sql import SparkSession
 
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.columns import blaming
-from ringfence.data.mapping import BankMapping
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.data.screening import suspect_columns
@@ -23,7 +23,7 @@ from ringfence.spark.intake import Cluster
 from ringfence.spark.session import plain_errors
 from ringfence.workflows.compare.engine import TABLE, Fit, Job, Opened, Sum
 from ringfence.workflows.compare.profile import Sample
-from ringfence.workflows.intake import MOST_STRAYS, many_duplicates, require_rows
+from ringfence.workflows.vetting import MOST_STRAYS, many_duplicates, require_rows
 
 _ROWS_SCREENED = 1500  # of each label, for columns that give it away
 

@@ -19,7 +19,7 @@ from pyspark import RDD
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from ringfence.data.reading import read_table
+from ringfence.data.formats.reading import read_table
 from ringfence.errors import RingfenceError
 from ringfence.spark.listing import (
     File,

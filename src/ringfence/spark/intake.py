@@ -16,8 +16,8 @@ import polars as pl
 from pyspark.sql import SparkSession
 
 from ringfence.bank.refusals import RefusalError
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.columns import blaming
-from ringfence.data.mapping import BankMapping
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.data.screening import suspect_columns
@@ -31,11 +31,12 @@ from ringfence.spark.keeping import digest
 from ringfence.spark.reading import Prepared, prepare_table
 from ringfence.spark.session import plain_errors, session
 from ringfence.spark.table import Table, opened
-from ringfence.workflows import intake as embedded
 from ringfence.workflows.cards import names_for_card
-from ringfence.workflows.intake import Intake, within
+from ringfence.workflows.intake import Intake, require_both_labels, within
 from ringfence.workflows.plan import Plan, Progress
+from ringfence.workflows.sources import Mappings, Sources, mappings_by_bank, named_sources
 from ringfence.workflows.trials import from_date
+from ringfence.workflows.vetting import MOST_STRAYS, many_duplicates, require_rows
 
 SAMPLE_ROWS = 1_000_000  # over all banks
 _SAMPLE_CELLS = 2**25
@@ -118,15 +119,15 @@ class Cluster(ExitStack):
 @contextmanager
 def take_in(
     master: str | SparkSession,
-    sources: embedded.Sources,
+    sources: Sources,
     plan: Plan,
     progress: Progress,
-    mapping: embedded.Mappings,
+    mapping: Mappings,
 ) -> Iterator[Intake]:
     """`workflows.intake.take_in`, on Spark."""
-    named = embedded.named_sources(sources)
+    named = named_sources(sources)
     plan.require_guarantee(len(named))
-    mappings = embedded.mappings_by_bank(mapping, named, plan.roles)
+    mappings = mappings_by_bank(mapping, named, plan.roles)
     with Cluster(master) as cluster:
         tables, glimpses = {}, {}
         for bank, source in named.items():
@@ -161,12 +162,12 @@ def _screen(
 ) -> None:
     for bank, spread in intake.spread.items():
         with blaming(bank):
-            embedded.require_rows(intake.summaries[bank].rows, spread.n_rows)
-            strays = stray_notes(tables[bank], schema.roles, embedded.MOST_STRAYS)
+            require_rows(intake.summaries[bank].rows, spread.n_rows)
+            strays = stray_notes(tables[bank], schema.roles, MOST_STRAYS)
         intake.notes.extend(f"{bank}: {note}" for note in strays)
-    embedded.require_both_labels(intake)
+    require_both_labels(intake)
     summaries = intake.summaries.values()
-    intake.notes.extend(embedded.many_duplicates(summaries, sum(s.rows_read for s in summaries)))
+    intake.notes.extend(many_duplicates(summaries, sum(s.rows_read for s in summaries)))
     intake.notes.extend(suspect_columns(frames, schema, intake.rows))
 
 

@@ -13,9 +13,9 @@ import polars as pl
 from pyspark import RDD, Broadcast
 from pyspark.sql import SparkSession
 
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.encoding import MOST_STRAYS, encode_cells, warn_of_unreadable
 from ringfence.data.history import places
-from ringfence.data.mapping import BankMapping
 from ringfence.data.roles import Roles
 from ringfence.models.model import Model
 from ringfence.spark.checks import require_no_graph, require_one_style, stray_notes

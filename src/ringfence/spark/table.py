@@ -14,7 +14,7 @@ from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from ringfence.data.columns import header
-from ringfence.data.reading import as_frame
+from ringfence.data.formats.reading import as_frame
 from ringfence.data.roles import fold
 from ringfence.errors import RingfenceError
 from ringfence.spark.files import Place, Placed, read_files, read_frame

@@ -13,10 +13,10 @@ from typing import Self
 import polars as pl
 
 from ringfence.data.columns import blaming
-from ringfence.data.conventions import standardise
-from ringfence.data.delimited import read_grid
-from ringfence.data.json_lines import read_records
-from ringfence.data.layout import is_total, table_from_grid
+from ringfence.data.formats.conventions import standardise
+from ringfence.data.formats.delimited import read_grid
+from ringfence.data.formats.json_lines import read_records
+from ringfence.data.formats.layout import is_total, table_from_grid
 from ringfence.errors import RingfenceError
 
 _JSON = (".jsonl", ".ndjson", ".json")

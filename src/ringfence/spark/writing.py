@@ -10,7 +10,7 @@ from pyspark import RDD
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from ringfence.data.writing import check_writable, defused, require_distinct
+from ringfence.data.formats.writing import check_writable, defused, require_distinct
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.spark.shuffling import pack, unpack

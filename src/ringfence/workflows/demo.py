@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ringfence.data.formats.writing import write_table
 from ringfence.data.simulator import ROLES, simulate
-from ringfence.data.writing import write_table
 from ringfence.workflows.plan import Progress, no_progress
 from ringfence.workflows.run import Run
 from ringfence.workflows.train import train

@@ -2,12 +2,12 @@
 
 import msgspec
 
+from ringfence.data.agreed.mapping_file import MappingSource
 from ringfence.data.columns import header
 from ringfence.data.encoding import encode_amounts, encode_labels
+from ringfence.data.formats.reading import as_frame
 from ringfence.data.graph.matlab import is_matlab
 from ringfence.data.labels import UNLABELLED, require_known_classes
-from ringfence.data.mapping_file import MappingSource
-from ringfence.data.reading import as_frame
 from ringfence.errors import RingfenceError
 from ringfence.learn.thresholds import Tuning
 from ringfence.metrics import Calibration, Catch, Confusion, Figure, Ranking

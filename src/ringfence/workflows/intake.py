@@ -1,33 +1,24 @@
 """From the tables that a user names to each bank's rows."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ringfence.bank.holdings import Spread
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.columns import blaming
-from ringfence.data.duplicates import require_single_export, without_duplicates
+from ringfence.data.duplicates import without_duplicates
+from ringfence.data.formats.reading import as_frame
 from ringfence.data.inference import infer_schema
-from ringfence.data.labels import require_known_classes, require_positives_occur
-from ringfence.data.mapping import BankMapping
-from ringfence.data.mapping_file import MappingSource, read_mapping
 from ringfence.data.preparation import FileSummary, prepare
-from ringfence.data.reading import as_frame
-from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.data.schema import Schema
 from ringfence.data.screening import suspect_columns
 from ringfence.data.splitting import MOST_BANKS, deal
-from ringfence.data.strays import find_strays, require_few_strays
 from ringfence.errors import RingfenceError
 from ringfence.kernels import threaded
-from ringfence.models.model import Table
 from ringfence.models.scorecard.card import Names
 from ringfence.privacy.spending import Period
 from ringfence.workflows.cards import names_for_card
@@ -39,14 +30,8 @@ from ringfence.workflows.graphs import (
     with_edges,
 )
 from ringfence.workflows.plan import Plan, Progress
-
-Sources: TypeAlias = "Mapping[str, Table] | Sequence[str | PathLike[str]] | Table"
-# Each bank's mapping by the bank's name, or one file for all banks.
-Mappings: TypeAlias = "Mapping[str, MappingSource] | str | PathLike[str] | None"
-
-MOST_STRAYS = 0.05  # of a column's cells
-_MANY_DUPLICATES = 0.05
-_UNFIT_FOR_A_FILE_NAME = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|^$')
+from ringfence.workflows.sources import Mappings, Sources, mappings_by_bank, named_sources
+from ringfence.workflows.vetting import many_duplicates, require_rows, vetted
 
 
 @dataclass(frozen=True)
@@ -94,7 +79,7 @@ def take_in(
     joined = edges_by_bank(edges, named)
     schema = with_edges(plan, joined.values()).with_graph(infer_schema(frames, plan.roles))
     n_read = sum(frame.height for frame in frames.values())
-    notes = [note for bank in frames for note in _screened(bank, frames[bank], plan.roles)]
+    notes = [note for bank in frames for note in vetted(bank, frames[bank], plan.roles)]
     if simulate_banks is not None:
         frames, dealt = _simulated(frames.popitem()[1], simulate_banks, plan)
         notes += dealt
@@ -120,18 +105,6 @@ def take_in(
     return intake
 
 
-def mappings_by_bank(
-    given: Mappings, banks: Collection[str], roles: Roles
-) -> dict[str, BankMapping]:
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(banks, read_mapping(given, roles))
-    if strangers := given.keys() - set(banks):
-        raise RingfenceError(
-            f"--mapping names {min(strangers)}, which is none of the banks: {', '.join(banks)}."
-        )
-    return {bank: read_mapping(given.get(bank), roles) for bank in banks}
-
-
 def in_agreed_terms(frame: pl.DataFrame, mapping: BankMapping) -> tuple[pl.DataFrame, BankMapping]:
     """The rows to train on, and the mapping as the bank's own model will remember it.
 
@@ -139,42 +112,6 @@ def in_agreed_terms(frame: pl.DataFrame, mapping: BankMapping) -> tuple[pl.DataF
     """
     agreed = mapping.apply(frame, [rule.agreed for rule in mapping.rules])
     return agreed, mapping.remembering(frame)
-
-
-def misfit_notes(frame: pl.DataFrame, roles: Roles) -> list[str]:
-    """What `take_in` might refuse, for a bank at its own host.
-
-    A refusal there would tell the coordinator whether the bank has the values that a job names.
-    """
-    notes = [strays.describe() for strays in find_strays(frame, roles)]
-    for check in (require_known_classes, _require_own_positives, require_single_export):
-        try:
-            check(frame, roles)
-        except RingfenceError as error:
-            notes.append(str(error))
-    return notes
-
-
-def _require_own_positives(frame: pl.DataFrame, roles: Roles) -> None:
-    require_positives_occur([frame], roles)
-
-
-def _screened(bank: str, frame: pl.DataFrame, roles: Roles) -> list[str]:
-    """Refuse what would spoil the run, and return notes on the rest."""
-    with blaming(bank):
-        require_single_export(frame, roles)
-        return [f"{bank}: {s.describe()}" for s in require_few_strays(frame, roles, MOST_STRAYS)]
-
-
-def many_duplicates(summaries: Iterable[FileSummary], n_read: int) -> list[str]:
-    n_distinct = sum(summary.rows + summary.unlabelled for summary in summaries)
-    if n_distinct >= (1 - _MANY_DUPLICATES) * n_read:
-        return []
-    return [
-        f"{1 - n_distinct / n_read:.0%} of the rows repeat another and were dropped. If they "
-        "are separate cases that look alike, the probabilities are now wrong: "
-        "use --duplicates keep."
-    ]
 
 
 def prepare_rows(
@@ -189,54 +126,10 @@ def prepare_rows(
     return timely, summary
 
 
-def require_rows(n_labelled: int, n_within_period: int) -> None:
-    if not n_labelled:
-        raise RingfenceError("No row has a label. Fill in the labels, or leave the file out.")
-    if not n_within_period:
-        raise RingfenceError("No labelled row is within --period. Widen it.")
-
-
 def within(rows: Rows, period: Period | None) -> Rows:
     if period is None or rows.times is None:
         return rows
     return rows.take(np.flatnonzero((period[0] <= rows.times) & (rows.times < period[1])))
-
-
-def require_bank_names(names: Sequence[str]) -> None:
-    """A bank's name becomes its model's file name."""
-    if len(names) > MOST_BANKS:
-        raise RingfenceError(f"A run can have {MOST_BANKS} banks at most, not {len(names)}.")
-    taken = {"shared"}
-    for name in names:
-        if not isinstance(name, str) or len(name) > 100 or _UNFIT_FOR_A_FILE_NAME.search(name):
-            raise RingfenceError(f"{name!r} cannot name a bank. Use a short, plain file name.")
-        if name.casefold() in taken:
-            raise RingfenceError(
-                f"Two models would be named {name}.model. A bank takes its file's name, so give "
-                "each file a name of its own, other than 'shared'."
-            )
-        taken.add(name.casefold())
-
-
-def named_sources(sources: Sources) -> "dict[str, Table]":
-    if isinstance(sources, Mapping):
-        named = list(sources.items())
-    elif isinstance(sources, str | PathLike):
-        named = [(bank_name(sources), sources)]
-    elif not isinstance(sources, Sequence):
-        named = [("bank", sources)]
-    elif all(isinstance(source, str | PathLike) for source in sources):
-        named = [(bank_name(source), source) for source in sources]
-    else:
-        raise RingfenceError('Frames need the names of their banks, as in {"north": frame}.')
-    require_bank_names([name for name, _ in named])
-    return dict(named)
-
-
-def bank_name(path: str | PathLike[str]) -> str:
-    """A pattern such as north/*.csv or north-*.csv is named after what comes before its star."""
-    before, star, _ = str(path).partition("*")
-    return Path(before.rstrip("-_.") if star else before).stem or "bank"
 
 
 def _simulated(

@@ -19,7 +19,7 @@ from ringfence.models.model import Edges, Model
 from ringfence.models.record import Goal
 from ringfence.privacy.ledger import Ledger
 from ringfence.workflows.graphs import with_graph_roles
-from ringfence.workflows.intake import Mappings, Sources, named_sources, take_in
+from ringfence.workflows.intake import take_in
 from ringfence.workflows.on_spark import require_sums_suffice, spark_intake
 from ringfence.workflows.plan import (
     Plan,
@@ -31,6 +31,7 @@ from ringfence.workflows.plan import (
 )
 from ringfence.workflows.resuming import SEEN_BEFORE, packed_start
 from ringfence.workflows.run import Run, run_in_process
+from ringfence.workflows.sources import Mappings, Sources, named_sources
 
 LEDGER_NAME = "ledger.db"
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from ringfence.data.cells import canonical_text, canonical_texts
 from ringfence.data.columns import blaming, column, first_row, header
+from ringfence.data.formats.reading import as_frame
 from ringfence.data.graph.averages import MOST_RELATIONS
 from ringfence.data.graph.matlab import EDGES, is_matlab, read_relations
-from ringfence.data.reading import as_frame
 from ringfence.errors import RingfenceError
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ringfence.data.columns import header
-from ringfence.data.reading import as_frame
-from ringfence.data.writing import write_table
+from ringfence.data.formats.reading import as_frame
+from ringfence.data.formats.writing import write_table
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.models.model import Model, Table

@@ -3,8 +3,8 @@
 import msgspec
 import polars as pl
 
+from ringfence.data.agreed.declarations import codings
 from ringfence.data.columns import column, header
-from ringfence.data.declarations import codings
 from ringfence.data.hashing import bucket_names
 from ringfence.data.schema import Schema
 from ringfence.models.scorecard.card import Card, Names

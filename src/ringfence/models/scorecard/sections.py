@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ringfence.data.coding import Coding
-from ringfence.data.declarations import codings
+from ringfence.data.agreed.coding import Coding
+from ringfence.data.agreed.declarations import codings
 from ringfence.data.roles import fold
 from ringfence.data.schema import Schema
 from ringfence.models.scorecard.card import Card, Characteristic, Names

@@ -8,8 +8,8 @@ from itertools import groupby
 
 import numpy as np
 
+from ringfence.data.agreed.mapping import BankMapping, Rule
 from ringfence.data.cells import canonical_text
-from ringfence.data.mapping import BankMapping, Rule
 from ringfence.data.numerals import read_number
 from ringfence.data.serials import SERIAL_1970
 from ringfence.data.values import OVERFLOW, WrongTypeError

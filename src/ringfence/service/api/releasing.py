@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
-from ringfence.data.decoding import decode
+from ringfence.data.formats.decoding import decode
 from ringfence.decide.engines import Engines
 from ringfence.errors import RingfenceError
 from ringfence.models.file import LARGEST_FILE

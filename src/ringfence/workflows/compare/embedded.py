@@ -8,7 +8,7 @@ import sklearn
 import xgboost
 from threadpoolctl import ThreadpoolController
 
-from ringfence.data.mapping import BankMapping
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows
 from ringfence.kernels import THREADS

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from ringfence.data.mapping import BankMapping
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.preparation import FileSummary
 from ringfence.data.roles import Roles
 from ringfence.data.rows import Rows

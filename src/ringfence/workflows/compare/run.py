@@ -11,8 +11,8 @@ from typing import Unpack
 import msgspec
 from filelock import FileLock, Timeout
 
-from ringfence.data.mapping import BankMapping
-from ringfence.data.mapping_file import MappingSource, read_mapping
+from ringfence.data.agreed.mapping import BankMapping
+from ringfence.data.agreed.mapping_file import MappingSource, read_mapping
 from ringfence.data.roles import RoleOptions, parse_duration, resolve_roles
 from ringfence.errors import RingfenceError
 from ringfence.files import write_together
@@ -33,9 +33,9 @@ from ringfence.workflows.compare.report import Report
 from ringfence.workflows.compare.store import FOLDER, Store
 from ringfence.workflows.compare.trials import Bench
 from ringfence.workflows.compare.verdicts import build_report
-from ringfence.workflows.intake import bank_name
 from ringfence.workflows.on_spark import spark_engine
 from ringfence.workflows.plan import Progress, no_progress
+from ringfence.workflows.sources import bank_name
 
 MODEL_NAME = "best.model"
 

@@ -12,10 +12,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from ringfence.data.agreed.coding import number_text
+from ringfence.data.agreed.declarations import Declarations
+from ringfence.data.agreed.mapping import BankMapping, Rule
+from ringfence.data.agreed.mapping_file import read_entries, to_rule
+from ringfence.data.agreed.strays import out_of_range, quantities, undeclared
 from ringfence.data.cells import as_text, canonical_text, canonical_texts, is_filled
-from ringfence.data.coding import number_text
 from ringfence.data.columns import column, first_row, header
-from ringfence.data.declarations import Declarations
+from ringfence.data.formats.reading import as_frame
+from ringfence.data.formats.toml_files import key
 from ringfence.data.labels import (
     UNLABELLED,
     doubtful_classes,
@@ -23,13 +28,8 @@ from ringfence.data.labels import (
     label_words,
     require_positives_occur,
 )
-from ringfence.data.mapping import BankMapping, Rule
-from ringfence.data.mapping_file import read_entries, to_rule
 from ringfence.data.preparation import complete_times
-from ringfence.data.reading import as_frame
 from ringfence.data.roles import Kind, RoleOptions, Roles, fold, resolve_roles
-from ringfence.data.strays import out_of_range, quantities, undeclared
-from ringfence.data.toml_files import key
 from ringfence.data.values import unreadable
 from ringfence.errors import RingfenceError
 from ringfence.models.model import Table

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ringfence.data.coding import number_text
+from ringfence.data.agreed.coding import number_text
 from ringfence.data.roles import fold
 
 _CODE = re.compile(r"-[1-9]|-?9+[0-9]|-?9{3,}\.9+|-?8{3,}|-?7{3,}")

@@ -7,19 +7,19 @@ from typing import NamedTuple, Unpack
 
 import polars as pl
 
+from ringfence.data.agreed.declarations import Declarations
 from ringfence.data.cells import as_text, canonical_text, canonical_texts, is_filled
 from ringfence.data.columns import blaming
 from ringfence.data.dates import looks_like_date
-from ringfence.data.declarations import Declarations
+from ringfence.data.formats.layout import counts_upwards
+from ringfence.data.formats.reading import as_frame
+from ringfence.data.formats.toml_files import key, quoted
 from ringfence.data.inference import infer_schema
-from ringfence.data.layout import counts_upwards
 from ringfence.data.numerals import count_numbers
 from ringfence.data.preparation import prepare
-from ringfence.data.reading import as_frame
 from ringfence.data.roles import Kind, RoleOptions, Roles, fold, resolve_roles
 from ringfence.data.schema import Schema
 from ringfence.data.screening import suspect_columns
-from ringfence.data.toml_files import key, quoted
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 from ringfence.models.model import Table

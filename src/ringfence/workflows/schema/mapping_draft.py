@@ -7,14 +7,14 @@ from typing import Unpack
 
 import polars as pl
 
-from ringfence.data.coding import number_text
+from ringfence.data.agreed.coding import number_text
+from ringfence.data.agreed.declarations import Declarations
+from ringfence.data.agreed.mapping import Rule
+from ringfence.data.agreed.strays import undeclared
 from ringfence.data.columns import column, header
-from ringfence.data.declarations import Declarations
-from ringfence.data.mapping import Rule
-from ringfence.data.reading import as_frame
+from ringfence.data.formats.reading import as_frame
+from ringfence.data.formats.toml_files import key, quoted
 from ringfence.data.roles import RoleOptions, fold, resolve_roles
-from ringfence.data.strays import undeclared
-from ringfence.data.toml_files import key, quoted
 from ringfence.data.values import unreadable
 from ringfence.errors import RingfenceError
 from ringfence.models.model import Table

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from ringfence.data.agreed.declarations import level_names
 from ringfence.data.cells import as_text
 from ringfence.data.columns import column
-from ringfence.data.declarations import level_names
 from ringfence.data.hashing import bucket_names
 from ringfence.data.schema import Schema
 from ringfence.learn.shift.findings import FeatureShift

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ringfence.bank.in_process import InProcess
-from ringfence.data.reading import as_frame
+from ringfence.data.formats.reading import as_frame
 from ringfence.data.roles import RoleOptions, resolve_roles
 from ringfence.data.rows import Rows
 from ringfence.errors import RingfenceError
@@ -16,11 +16,12 @@ from ringfence.learn.shift.detection import STAGES, find_shift, require_testable
 from ringfence.learn.shift.findings import Findings
 from ringfence.learn.training import Training
 from ringfence.privacy.ledger import Ledger
-from ringfence.workflows.intake import Intake, Mappings, Sources, named_sources, take_in
+from ringfence.workflows.intake import Intake, take_in
 from ringfence.workflows.plan import Plan, Progress, choose_budget, no_progress, parse_period
 from ringfence.workflows.shift.naming import Values, values_seen
 from ringfence.workflows.shift.periods import Periods
 from ringfence.workflows.shift.report import ShiftReport, build_report
+from ringfence.workflows.sources import Mappings, Sources, named_sources
 from ringfence.workflows.train import ledger_in
 
 TASK = "Telling them apart"

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from ringfence.data.decoding import decode
+from ringfence.data.formats.decoding import decode
 from ringfence.errors import RingfenceError
 
 LARGEST_FILE = 4 * 2**20

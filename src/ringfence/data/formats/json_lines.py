@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ringfence.data.layout import require_few_columns
+from ringfence.data.formats.layout import require_few_columns
 from ringfence.errors import RingfenceError
 
 _key_end = re.compile(r'(?<!\\)"\s*:')

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from ringfence.data.layout import (
+from ringfence.data.formats.layout import (
     HEAD_ROWS,
     filled,
     first_table_row,

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ringfence.data.agreed.coding import Coding
+from ringfence.data.agreed.declarations import Declarations
 from ringfence.data.cells import GAP_WORDS, canonical_text, canonical_texts
-from ringfence.data.coding import Coding
 from ringfence.data.columns import column, first_row, header
-from ringfence.data.declarations import Declarations
 from ringfence.data.roles import Roles, fold
 from ringfence.errors import RingfenceError
 

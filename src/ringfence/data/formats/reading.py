@@ -9,13 +9,13 @@ from typing import Any
 import polars as pl
 
 from ringfence.data.columns import blaming, header
-from ringfence.data.conventions import standardise
-from ringfence.data.decoding import decode
-from ringfence.data.delimited import find_shape, read_grid
+from ringfence.data.formats.conventions import standardise
+from ringfence.data.formats.decoding import decode
+from ringfence.data.formats.delimited import find_shape, read_grid
+from ringfence.data.formats.json_lines import from_values, read_records, require_few_keys
+from ringfence.data.formats.layout import require_few_columns, table_from_grid
+from ringfence.data.formats.workbooks import read_sheet
 from ringfence.data.graph.matlab import read_nodes
-from ringfence.data.json_lines import from_values, read_records, require_few_keys
-from ringfence.data.layout import require_few_columns, table_from_grid
-from ringfence.data.workbooks import read_sheet
 from ringfence.errors import RingfenceError
 
 MAX_TEXT_BYTES = 8 * 2**30

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+from ringfence.data.agreed.coding import Coding, distinct_buckets
+from ringfence.data.agreed.units import is_percent
 from ringfence.data.cells import canonical_text
-from ringfence.data.coding import Coding, distinct_buckets
 from ringfence.data.columns import blaming
 from ringfence.data.roles import DECLARATIONS, Kind, Roles, fold
 from ringfence.data.schema import Feature, Schema
-from ringfence.data.units import is_percent
 from ringfence.data.values import WrongTypeError
 from ringfence.errors import RingfenceError
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 import polars as pl
 
-from ringfence.data.writing import check_writable, write_table
+from ringfence.data.formats.writing import check_writable, write_table
 from ringfence.errors import RingfenceError
 from ringfence.files import replacing
 

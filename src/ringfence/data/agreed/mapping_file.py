@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from ringfence.data.agreed.declarations import Declarations
+from ringfence.data.agreed.mapping import NO_MAPPING, BankMapping, Rule
+from ringfence.data.agreed.units import factor, is_percent
 from ringfence.data.cells import canonical_text
 from ringfence.data.columns import Header, blaming
-from ringfence.data.declarations import Declarations
-from ringfence.data.mapping import NO_MAPPING, BankMapping, Rule
+from ringfence.data.formats.toml_files import read_toml
 from ringfence.data.roles import Roles, fold
-from ringfence.data.toml_files import read_toml
-from ringfence.data.units import factor, is_percent
 from ringfence.errors import RingfenceError
 
 # A file's path, its tables as a dictionary, or what was read from either.

@@ -1,0 +1,1 @@
+"""What banks declare of their columns, and each bank's mapping onto that."""
