@@ -35,7 +35,7 @@ USES = {
 def install(folder: Path, python: str, source: str, extras: list[str]) -> None:
     subprocess.run([python, "-m", "venv", folder / "env"], check=True)
     pip = [folder / "env/bin/python", "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    address = f"git+{CHECKOUT.as_uri()}"
+    address = f"git+file://localhost{CHECKOUT.as_posix()}"  # older pips insist on a host
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT], check=True)
         address = next(folder.glob("*.whl")).as_uri()
