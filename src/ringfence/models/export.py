@@ -42,11 +42,8 @@ class _Node:
 
 def export(model: Model, path: str | PathLike[str]) -> None:
     """Write the model for `xgboost.Booster`. It reads the matrix of `Model.encode`."""
-    path = Path(path)
-    if path.suffix.lower() != ".json":
-        raise RingfenceError(f"XGBoost knows its format by the ending. Name {path} with .json.")
     document = _document(model.feature_names, _trees(model.blend, model.record.kind))
-    with replacing(path) as scratch:
+    with replacing(Path(path)) as scratch:
         scratch.write_bytes(msgspec.json.encode(document))
 
 
