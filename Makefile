@@ -10,9 +10,10 @@ demo: .venv/core.installed
 serve: .venv/core.installed
 	$(BIN)/ringfence demo --serve
 
+# Two test processes, each with one OpenMP thread, as more of them would spin against each other.
 test: .venv/test.installed
 	@sh .ci/system-packages
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 check: .venv/test.installed
 	$(BIN)/ruff check .
