@@ -126,6 +126,19 @@ def test_a_shift_test_finds_like_banks_alike(hosts):
     assert hosts.kits["south"].ledger.answers(hosts.latest.folder.name, "south")
 
 
+def test_a_bank_that_hangs_is_away_and_the_coordinator_is_not_blamed(hosts):
+    def all_are_up():
+        with suppress(ringfence.RingfenceError):
+            return connected_banks(hosts.coordinator) == list(NAMES)
+
+    eventually(all_are_up)
+    hosts.running["south"].send_signal(signal.SIGSTOP)
+    try:
+        assert connected_banks(hosts.coordinator) == ["north", "west"]
+    finally:
+        hosts.running["south"].send_signal(signal.SIGCONT)
+
+
 def test_a_job_against_a_banks_policy_is_refused(hosts):
     set_policy(hosts.kits["north"], most_epsilon_a_run=0.1)
     hosts.train('epsilon = 0.5\nbanks = ["north", "south"]')

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ringfence.data.splitting import MOST_BANKS
+
 TOPIC = "ringfence"
 # How `start` tells the processes that FLARE launches where things are.
 KIT_VARIABLE, SITE_VARIABLE = "RINGFENCE_KIT", "RINGFENCE_SITE"
@@ -42,6 +44,7 @@ def lock_down(workspace: Path, *, coordinator: bool) -> None:
     }
     if coordinator:
         _keep_state_in(workspace, resources)
+        resources["servers"][0]["max_num_clients"] = MOST_BANKS  # FLARE's own limit is 100
     else:
         resources["client"]["retry_timeout"] = 3600  # a bank outlasts a coordinator's restart
     _write(local / "resources.json", resources)

@@ -91,10 +91,21 @@ def _connected(kit: Kit, timeout: float) -> Iterator[Session]:
 
 def _answering(flare: Session) -> list[str]:
     """FLARE lists a killed bank for minutes, so each is asked for a sign of life."""
+    listed = sorted({client.name for client in flare.get_connected_client_list()})
+    alive = _signs_of_life(flare, listed) if listed else []
+    if alive is None:
+        return [bank for bank in listed if _signs_of_life(flare, [bank])]
+    return alive
+
+
+def _signs_of_life(flare: Session, banks: list[str]) -> list[str] | None:
+    """None if one of them hangs: FLARE's server waits longer for it than we are let wait."""
     try:
-        statuses = flare.get_client_job_status() or []
+        statuses = flare.get_client_job_status(banks) or []
     except (api_spec.NoClientsAvailable, api_spec.NoReply):
         return []
+    except (api_spec.NoConnection, api_spec.InvalidTarget):
+        return None
     return sorted({s["client_name"] for s in statuses if s.get("status") != "no_reply"})
 
 
