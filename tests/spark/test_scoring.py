@@ -71,11 +71,14 @@ def test_a_graph_is_refused_before_spark_starts(tmp_path):
         score(run.models["bank"], "absent.csv", out=tmp_path / "a.csv", spark="spark://unused:1")
 
 
-def test_numbers_that_partitions_would_read_in_different_ways_are_refused(spark, folder, tmp_path):
+@pytest.mark.parametrize("mapping", [None, {"x": {"times": 1000}}])
+def test_numbers_that_partitions_would_read_in_different_ways_are_refused(
+    spark, folder, tmp_path, mapping
+):
     frame = payments(4).with_columns(x=pl.Series(["1.234", "2.345", "0,5", "1,5"]))
     model, parts = ringfence.load(folder / "bank.model"), write_parts(frame, tmp_path / "parts", 2)
     with pytest.raises(RingfenceError, match="Column 'x' has decimal commas"):
-        score(model, parts, out=tmp_path / "a.csv", spark=spark)
+        score(model.with_mapping(mapping), parts, out=tmp_path / "a.csv", spark=spark)
     assert not (tmp_path / "a.csv").exists()
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import polars as pl
 
 from ringfence.data.agreed.declarations import codings
+from ringfence.data.agreed.mapping import BankMapping
 from ringfence.data.agreed.strays import require_few_strays
 from ringfence.data.cells import as_text
 from ringfence.data.columns import column, header
@@ -39,6 +40,15 @@ def require_one_style(table: Table, schema: Schema) -> None:
         c.column: c.kind for c in codings(schema) if c and c.kind != "category"
     }
     kinds |= {schema.roles.time: "time"} if schema.roles.time else {}
+    _require_one_style(table, kinds)
+
+
+def require_one_style_to_scale(table: Table, mapping: BankMapping) -> None:
+    """Before a mapping is applied, as it reads the numbers that it scales block by block."""
+    _require_one_style(table, {rule.own: "number" for rule in mapping.rules if rule.scales})
+
+
+def _require_one_style(table: Table, kinds: dict[str, str]) -> None:
     present = {name: kind for name, kind in kinds.items() if name in header(table.columns)}
     texts = {n: kind for n, kind in present.items() if column(table.columns, n).dtype == pl.String}
     styles: dict[str, set[str]] = defaultdict(set)

@@ -24,7 +24,7 @@ from ringfence.data.screening import suspect_columns
 from ringfence.errors import RingfenceError
 from ringfence.federation.terms import Terms
 from ringfence.learn.scorecard.settings import ScorecardSettings
-from ringfence.spark.checks import misfit_notes, stray_notes
+from ringfence.spark.checks import misfit_notes, require_one_style_to_scale, stray_notes
 from ringfence.spark.holdings import SparkRows, sampled
 from ringfence.spark.inference import glimpse, schema_of
 from ringfence.spark.keeping import digest
@@ -57,6 +57,7 @@ class Cluster(ExitStack):
         table = self.enter_context(opened(self.spark, source))
         if not mapping:
             return table, mapping
+        require_one_style_to_scale(table, mapping)
         agreed = table.mapped(partial(mapping.apply, needed=[r.agreed for r in mapping.rules]))
         return agreed, mapping.remembering(table.sample(_ROWS_AS_WRITTEN))
 

@@ -18,7 +18,12 @@ from ringfence.data.encoding import MOST_STRAYS, encode_cells, warn_of_unreadabl
 from ringfence.data.history import places
 from ringfence.data.roles import Roles
 from ringfence.models.model import Model
-from ringfence.spark.checks import require_no_graph, require_one_style, stray_notes
+from ringfence.spark.checks import (
+    require_no_graph,
+    require_one_style,
+    require_one_style_to_scale,
+    stray_notes,
+)
 from ringfence.spark.history import Patch, apply_patches, history_patches, payments_of
 from ringfence.spark.session import plain_errors, session
 from ringfence.spark.shuffling import gathered
@@ -67,6 +72,8 @@ def score(
 
 
 def _scored(model: Model, table: Table, earlier: list[Table], reasons: bool) -> RDD[Scored]:
+    for read in (table, *earlier):
+        require_one_style_to_scale(read, model.mapping)
     agreed, *earlier = (read.mapped(model.mapping.apply) for read in (table, *earlier))
     for read in (agreed, *earlier):
         require_one_style(read, model.schema)
