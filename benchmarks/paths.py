@@ -150,12 +150,10 @@ def measure(shape: Shape) -> Iterator[tuple[str, str]]:
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(SHAPES)
     dict(measure(SHAPES["small"]))
-    columns = [dict(measure(SHAPES[name])) for name in names]
-    print("| Path | " + " | ".join(names) + " |\n|" + " --- |" * (len(names) + 1))
-    for path in columns[0]:
-        print(f"| {path} | " + " | ".join(column[path] for column in columns) + " |")
+    for name in sys.argv[1:] or SHAPES:
+        for path, figure in measure(SHAPES[name]):
+            print(f"{name:<10} {path:<32} {figure}", flush=True)
 
 
 if __name__ == "__main__":

@@ -45,10 +45,10 @@ _HISTORY = (
 )
 SHAPES = {
     "small": Shape(lambda: table(2_000)),
-    "usual": Shape(lambda: table(150_000)),
-    "tenfold": Shape(lambda: table(1_500_000)),
-    "wide": Shape(lambda: table(10_000, 1_000)),
+    "usual": Shape(lambda: table(50_000)),
+    "tenfold": Shape(lambda: table(500_000)),
+    "wide": Shape(lambda: table(5_000, 1_000)),
     "categories": Shape(lambda: table(1_000_000, 6, 10**12)),
-    "accounts": Shape(lambda: payments(300_000, busiest=0.0), _HISTORY),
-    "busy": Shape(lambda: payments(300_000, busiest=0.5), _HISTORY),
+    "accounts": Shape(lambda: payments(100_000, busiest=0.0), _HISTORY),
+    "busy": Shape(lambda: payments(100_000, busiest=0.5), _HISTORY),
 }

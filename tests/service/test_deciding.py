@@ -104,8 +104,8 @@ def test_a_payment_dated_2099_does_not_wipe_history(server):
         (b'{"a":' + b"[" * 30_000, 422, "flat JSON object"),
         (b'{"payment_id": "SECRET\\u0000"}', 422, "printable"),
         (b'{"payment_id": "%b"}' % (b"x" * 201), 422, "200"),
-        (b'{"note": "%b"}' % (b"x" * limits.BODY_BYTES), 413, "65,536"),
-        (json.dumps(dict.fromkeys(range(limits.FIELDS + 1))).encode(), 413, "1000 fields"),
+        (b'{"note": "%b"}' % (b"x" * limits.BODY_BYTES), 413, "262,144"),
+        (json.dumps(dict.fromkeys(range(limits.FIELDS + 1))).encode(), 413, "10000 fields"),
     ],
     ids=lambda value: str(value)[:30],
 )
