@@ -1,6 +1,7 @@
 """What a small bank gains from a large one, and the time at the credit paper's size."""
 
 import subprocess
+import time
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import ringfence
-from benchmarks.common import COMMAND, Lines, main, seconds, written
+from benchmarks.common import COMMAND, Lines, main, written
 from benchmarks.lending import LABEL, Regularised, banks_of, judged, loans, small_states
 
 _MODELS = ("trees", "logistic", "scorecard")
@@ -54,9 +55,9 @@ def size() -> Lines:
             for mode in ((), ("--exact",)):
                 command = [*COMMAND, "train", *files, "--label", "bad", "--out", f"{scratch}/run"]
                 command += ["--model", model, "--drop-shifted", "--no-compare", *mode]
-                (taken,) = seconds(
-                    lambda c=command: subprocess.run(c, check=True, capture_output=True), turns=1
-                )
+                start = time.perf_counter()
+                subprocess.run(command, check=True, capture_output=True)
+                taken = time.perf_counter() - start
                 yield f"shift test and {model}, {'exact' if mode else 'private'}", f"{taken:.1f} s"
 
 

@@ -120,7 +120,7 @@ def speed() -> Lines:
             partial(ours, train, monotone=monotone),
             partial(theirs, _pandas(train), monotone=monotone),
         )
-        own, peer = seconds(*fits, turns=3)
+        own, peer = seconds(*fits, turns=1)
         what = f"{name}, {'monotone' if monotone else 'free'}"
         yield what, f"{own:.2f} s, OptBinning {peer:.2f} s: {peer / own:.1f} times as fast"
 

@@ -172,7 +172,7 @@ def speed(n_rows: int = PAPER_ROWS) -> Lines:
             for mode, exact in MODES.items()
         }
         peer = partial(pooled_test, files, 5)
-        *times, of_peer = seconds(*ours.values(), peer, turns=3)
+        *times, of_peer = seconds(*ours.values(), peer, turns=1)
         size = f"{n_rows:,} simulated rows by {PAPER_COLUMNS}"
         for (mode, test), taken in zip(ours.items(), times, strict=True):
             found = test()
