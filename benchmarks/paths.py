@@ -24,6 +24,7 @@ from benchmarks import paths_peer as peer
 from benchmarks.common import COMMAND
 from benchmarks.paths_inputs import SHAPES, Shape
 from benchmarks.service import HEADERS, serving
+from ringfence.service.limits import BATCH_ROWS
 
 _EXPLAINED = 10  # one row in so many, as XGBoost's explanations are slow
 _CELLS_A_BATCH = 15_000
@@ -116,7 +117,11 @@ def beside(ours: float, theirs: float | None) -> str:
 
 def over_http(frame: pl.DataFrame) -> Iterator[tuple[str, str]]:
     """The service's peer is in `service.py`. Here the time is that of one payment."""
-    rows = frame.drop("fraud").tail(_SINGLES + _CELLS_A_BATCH // frame.width).to_dicts()
+    rows = (
+        frame.drop("fraud")
+        .tail(_SINGLES + min(_CELLS_A_BATCH // frame.width, BATCH_ROWS))
+        .to_dicts()
+    )
     singles, batch = rows[:_SINGLES], rows[_SINGLES:]
     with (
         serving(Path.cwd(), ["ringfence", "serve", "one/all.model"]) as (port, _),

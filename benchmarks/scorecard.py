@@ -1,4 +1,4 @@
-"""The scorecard beside OptBinning's, and large fits: `python -m benchmarks.scorecard`."""
+"""The scorecard beside OptBinning's: `python -m benchmarks.scorecard`."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -125,21 +125,5 @@ def speed() -> Lines:
         yield what, f"{own:.2f} s, OptBinning {peer:.2f} s: {peer / own:.1f} times as fast"
 
 
-def large() -> Lines:
-    """Simulated rows of the credit-risk paper's size, at two banks. Their own fits are included."""
-    random = np.random.default_rng(0)
-    x = random.standard_normal((103, 590_000), np.float32)
-    bad = random.logistic(size=x.shape[1]) < random.normal(0, 0.15, len(x)) @ x - 3.5
-    banks = dealt(pl.DataFrame({f"x{k}": column for k, column in enumerate(x)} | {LABEL: bad}), 2)
-    train = partial(ringfence.train, banks, label=LABEL, exact=True, compare=False)
-    for what, model, settings in (
-        ("logistic, Newton", "logistic", {}),
-        ("logistic, FedAvg", "logistic", {"solver": "fedavg"}),
-        ("scorecard", "scorecard", {}),
-    ):
-        (taken,) = seconds(partial(train, model=model, settings=settings), turns=1)
-        yield f"590,000 rows by 103 columns, {what}", f"{taken:.1f} s"
-
-
 if __name__ == "__main__":
-    main(quality, speed, large)
+    main(quality, speed)
