@@ -1,9 +1,19 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from servers import Postgres, require
 
 from ringfence.errors import RingfenceError
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require(find_spec("psycopg"), "psycopg")
+    started = Postgres()
+    yield started
+    started.remove()
 
 
 @pytest.fixture(scope="session")

@@ -4,12 +4,10 @@ import csv
 import math
 import sqlite3
 from datetime import datetime, timedelta
-from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
 import pytest
-from servers import Postgres, require
 from tables import dealt, payments
 from typer.testing import CliRunner
 
@@ -63,14 +61,6 @@ def train(banks, **options):
 @pytest.fixture(scope="module")
 def run():
     return train(dealt(loans(8000), 2))
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    require(find_spec("psycopg"), "psycopg")
-    started = Postgres()
-    yield started
-    started.remove()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -1,9 +1,8 @@
-from importlib.util import find_spec
 from types import SimpleNamespace
 
 import msgspec
 import pytest
-from servers import Postgres, Server, require
+from servers import Server
 
 import ringfence
 from ringfence.data.simulator import ROLES, simulate
@@ -34,14 +33,6 @@ def server(trained, tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server"), trained.model) as started:
         yield started
     assert "Traceback" not in started.output
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    require(find_spec("psycopg"), "psycopg")
-    started = Postgres()
-    yield started
-    started.remove()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
